@@ -1,0 +1,1 @@
+"""The `walbridge` command. Modules here import client libraries only inside a command."""

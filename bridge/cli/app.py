@@ -1,0 +1,43 @@
+"""The list of commands, and the one place where errors are printed."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bridge import __version__
+from bridge.errors import BridgeError
+
+app = typer.Typer(
+    help="Exactly-once change data capture from PostgreSQL to Kafka and Iceberg.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"walbridge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="walbridge")
+    except BridgeError as error:
+        print(f"error: {error.cause}", file=sys.stderr)
+        if error.remedy:
+            print(f"hint: {error.remedy}", file=sys.stderr)
+        sys.exit(error.exit_status)

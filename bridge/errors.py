@@ -1,0 +1,59 @@
+"""Every failure that walbridge expects: a cause, and what the operator can do about it."""
+
+
+class BridgeError(Exception):
+    """Stops the command. Only `Unavailable` is retried; everything else waits for a person."""
+
+    exit_status = 1
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}" if self.remedy else self.cause
+
+
+class ConfigError(BridgeError):
+    """The configuration or the command line is wrong."""
+
+    exit_status = 2
+
+
+class SetupError(BridgeError):
+    """A server, a privilege or a table is not as the bridge needs it."""
+
+
+class Unavailable(BridgeError):
+    """A server is away, or a commit has no known outcome. A new start from the checkpoint is safe."""
+
+
+class Fenced(BridgeError):
+    """Another instance has taken over."""
+
+
+class GapError(BridgeError):
+    """The source and Kafka no longer share one history, so changes may be missing."""
+
+
+class ProtocolError(BridgeError):
+    """Bytes from PostgreSQL break the protocol."""
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(
+            cause,
+            remedy or "Nothing past this message was confirmed. Report it with the server's version.",
+        )
+
+
+class DataError(BridgeError):
+    """A value or a record cannot be carried exactly."""
+
+
+class SchemaRefused(BridgeError):
+    """The registry refused a schema as incompatible."""
+
+
+class TextValuesNeeded(BridgeError):
+    """A type has no binary decoder here, so the stream must be read again as text."""
