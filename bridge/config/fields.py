@@ -1,0 +1,121 @@
+"""The kinds of value that configuration keys take."""
+
+import re
+from collections.abc import Callable
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+
+from bridge.patterns import Pattern
+
+# librdkafka settings that the guarantees rest on, or that have a key of their own.
+_FIXED_PROPERTIES = {
+    "transactional.id": "it comes from `name`",
+    "enable.idempotence": "exactly-once needs it",
+    "acks": "a commit must reach every in-sync replica",
+    "request.required.acks": "a commit must reach every in-sync replica",
+    "retries": "a record is never given up",
+    "message.send.max.retries": "a record is never given up",
+    "isolation.level": "the bridge must not read aborted checkpoints",
+    "partitioner": "keys are placed as Java's murmur2 places them",
+    "delivery.report.only.error": "manifests need offsets",
+    "allow.auto.create.topics": "a deleted topic must be noticed",
+    "enable.auto.commit": "the bridge keeps no consumer offsets",
+    "enable.partition.eof": "recovery needs it",
+    "auto.offset.reset": "lost records must be noticed",
+    "bootstrap.servers": "set kafka.bootstrap_servers",
+    "metadata.broker.list": "set kafka.bootstrap_servers",
+    "transaction.timeout.ms": "set kafka.transaction_timeout_seconds",
+    "message.timeout.ms": "set kafka.transaction_timeout_seconds",
+    "delivery.timeout.ms": "set kafka.transaction_timeout_seconds",
+    "message.max.bytes": "set kafka.max_record_bytes",
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def _must_match(expression: str, rule: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(expression, value):
+            raise ValueError(rule)
+        return value
+
+    return AfterValidator(check)
+
+
+def _pattern_of(length: int) -> Callable[[str], str]:
+    return lambda text: Pattern.parse(text, length).text
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [word.strip() for word in re.findall(r'(?:"[^"]*"|[^,])+', value) if word.strip()]
+    return value
+
+
+def _flatten(value: object) -> object:
+    """TOML reads `linger.ms = 5` as a nested table and a number; librdkafka wants a dotted name and text."""
+    if not isinstance(value, dict):
+        return value
+    flat = {}
+    for name, setting in value.items():
+        name = str(name).strip().lower()
+        nested = _flatten(setting)
+        if isinstance(nested, dict):
+            flat.update({f"{name}.{inner}": text for inner, text in nested.items()})
+        elif isinstance(setting, bool | int | float):
+            flat[name] = str(setting).lower()
+        else:
+            flat[name] = setting
+    return flat
+
+
+def _refuse_fixed(properties: dict[str, str]) -> dict[str, str]:
+    for name in properties:
+        if reason := _FIXED_PROPERTIES.get(name.removeprefix("topic.")):
+            raise ValueError(f"`{name}` cannot be set here: {reason}")
+    return properties
+
+
+def _http_url(value: str) -> str:
+    try:
+        url = urlsplit(value.strip())
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError("it must be a URL such as http://registry:8081")
+    return value.strip().rstrip("/")
+
+
+def _host_and_port(value: str) -> str:
+    _, colon, port = value.rpartition(":")
+    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536):
+        raise ValueError("it must be host:port, such as 127.0.0.1:9187")
+    return value
+
+
+FoldCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+TablePattern = Annotated[str, AfterValidator(_pattern_of(2))]
+TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(_split_commas)]
+ColumnPatterns = Annotated[
+    tuple[Annotated[str, AfterValidator(_pattern_of(3))], ...], BeforeValidator(_split_commas)
+]
+Properties = Annotated[dict[str, str], BeforeValidator(_flatten)]
+KafkaProperties = Annotated[Properties, AfterValidator(_refuse_fixed)]
+Url = Annotated[str, AfterValidator(_http_url)]
+Address = Annotated[str, AfterValidator(_host_and_port)]
+Name = Annotated[
+    str,
+    _must_match(
+        r"[A-Za-z0-9][A-Za-z0-9._-]{0,44}",
+        "it must be 1 to 45 letters, digits, dots, dashes or underscores, starting with a letter or digit",
+    ),
+]
+SlotName = Annotated[
+    str, _must_match(r"[a-z0-9_]{1,55}", "it must be 1 to 55 lower-case letters, digits or underscores")
+]

@@ -1,0 +1,179 @@
+"""Every configuration key, with its default and meaning. The reference page is generated from here."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr, model_validator
+
+from bridge.config.fields import (
+    Address,
+    ColumnPatterns,
+    FoldCase,
+    KafkaProperties,
+    Name,
+    Properties,
+    Section,
+    SlotName,
+    TablePattern,
+    TablePatterns,
+    Url,
+    Words,
+)
+
+
+class Postgres(Section):
+    dsn: SecretStr = Field(
+        description="A libpq connection string or URL. libpq's rules apply: `PGPASSWORD`, `passfile`, "
+        "`sslmode`, several hosts."
+    )
+    password: SecretStr | None = Field(None, description="The role's password, where the DSN has none.")
+    plugin: Annotated[Literal["auto", "pglogical", "pgoutput"], FoldCase] = Field(
+        "auto", description="`auto` takes pglogical where that extension is installed in the database."
+    )
+    tables: TablePatterns = Field(("public.*",), min_length=1, description="The tables to capture.")
+    exclude_tables: TablePatterns = Field((), description="Tables to leave out although `tables` matches.")
+    insert_only: TablePatterns = Field(
+        (), description="Tables of which only inserts and truncates are captured. They need no key."
+    )
+    slot: SlotName | None = Field(None, description="The replication slot. Default: `walbridge_<name>`.")
+    publication: str | None = Field(
+        None, description="A publication that someone else maintains. The bridge never alters it."
+    )
+    origins: Annotated[Literal["all", "local"], FoldCase] | Words = Field(
+        "all",
+        description="Whose transactions to forward: `all`, `local`, or a list of replication origins "
+        "to forward beside the local ones.",
+    )
+    values: Annotated[Literal["auto", "binary", "text"], FoldCase] = Field(
+        "auto", description="How values travel. `auto` takes binary while every column's type allows it."
+    )
+    timeout_seconds: float = Field(
+        15, ge=2, le=3600, description="A connection that is silent for this long counts as lost."
+    )
+    catalog_poll_seconds: float = Field(
+        5, ge=0.1, le=3600, description="How often to look for changes that no event trigger reported."
+    )
+
+
+class Columns(Section):
+    include: ColumnPatterns = Field(
+        (), description="In a table that one of these names, only the matching columns are published."
+    )
+    exclude: ColumnPatterns = Field((), description="Columns whose values never leave the bridge.")
+    hash: ColumnPatterns = Field((), description="Columns published as HMAC-SHA-256 of their text, in hex.")
+    hash_key: SecretStr | None = Field(None, description="The key for `hash`.")
+
+    @model_validator(mode="after")
+    def _hashing_has_a_key(self) -> "Columns":
+        if self.hash and not (self.hash_key and self.hash_key.get_secret_value()):
+            raise ValueError("`hash` needs `hash_key` or `hash_key_file`")
+        return self
+
+
+class Kafka(Section):
+    bootstrap_servers: Words = Field(min_length=1, description="The brokers, as `host:port`.")
+    partitions: int = Field(3, ge=1, le=10_000, description="For table topics that the bridge creates.")
+    replication_factor: int | None = Field(
+        None, ge=1, le=100, description="For topics that the bridge creates. Default: the broker's."
+    )
+    topic_config: Properties = Field({}, description="Settings of table topics that the bridge creates.")
+    max_record_bytes: int = Field(
+        1_048_576,
+        ge=10_000,
+        le=1_000_000_000,
+        description="The largest record. Topics that the bridge creates are set to take it.",
+    )
+    transaction_timeout_seconds: float = Field(
+        900,
+        ge=2,
+        le=2_000_000,
+        description="How long one source transaction may take to publish. At most the broker's "
+        "`transaction.max.timeout.ms`.",
+    )
+    timeout_seconds: float = Field(
+        30, ge=2, le=3600, description="Brokers that make no progress for this long count as away."
+    )
+    sasl_password: SecretStr | None = Field(None, description="Becomes librdkafka's `sasl.password`.")
+    ssl_key_password: SecretStr | None = Field(None, description="Becomes librdkafka's `ssl.key.password`.")
+    properties: KafkaProperties = Field(
+        {}, repr=False, description="Passed to librdkafka. Settings that would break a promise are refused."
+    )
+
+    def client_properties(self) -> dict[str, str]:
+        """The brokers and the user's librdkafka settings, secrets included."""
+        secrets = {"sasl.password": self.sasl_password, "ssl.key.password": self.ssl_key_password}
+        return {
+            "bootstrap.servers": ",".join(self.bootstrap_servers),
+            **self.properties,
+            **{name: secret.get_secret_value() for name, secret in secrets.items() if secret},
+        }
+
+
+class Registry(Section):
+    url: Url = Field(repr=False, description="A registry that speaks Confluent's REST API.")
+    username: str | None = Field(None, description="For basic authentication.")
+    password: SecretStr | None = Field(None, description="For basic authentication.")
+    token: SecretStr | None = Field(None, description="For bearer authentication.")
+    ca_file: Path | None = Field(None, description="The authorities to trust, in PEM. Default: the system's.")
+    cert_file: Path | None = Field(None, description="A client certificate, in PEM.")
+    key_file: Path | None = Field(None, description="The client certificate's key, in PEM.")
+    on_incompatible: Annotated[Literal["stop", "override"], FoldCase] = Field(
+        "stop",
+        description="`override` registers a refused schema by lifting the subject's compatibility "
+        "level for that one version.",
+    )
+
+
+class Format(Section):
+    profile: Annotated[Literal["native", "debezium"], FoldCase] = Field(
+        "native", description="The schemas and values of records."
+    )
+    message_keys: dict[TablePattern, Words] = Field(
+        {}, description="For each table, the columns of the Kafka key, in place of the row's key."
+    )
+
+
+class Snapshot(Section):
+    mode: Annotated[Literal["initial", "never"], FoldCase] = Field(
+        "initial", description="Whether the rows that a table already has are published."
+    )
+    exclude_tables: TablePatterns = Field((), description="Tables for which `mode` is `never`.")
+    repair: bool = Field(True, description="Read a table again when its rows changed outside the stream.")
+    chunk_rows: int = Field(50_000, ge=1, le=1_000_000, description="The most rows read at a time.")
+    max_rows_per_second: int | None = Field(None, ge=1, description="Spares the database. Default: no limit.")
+
+
+class Mirror(Section):
+    warehouse: Path = Field(Path("warehouse"), description="The folder of the embedded Iceberg catalog.")
+
+
+class Monitor(Section):
+    listen: Address | None = Field(
+        None, description="`host:port` for `/metrics`, `/healthz` and `/readyz`. Off unless set."
+    )
+    log_format: Annotated[Literal["text", "json"], FoldCase] = Field("text", description="Logs go to stderr.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], FoldCase] = Field(
+        "info", description="The least severe level that is logged."
+    )
+
+
+class Config(Section):
+    name: Name = Field(
+        description="The prefix of the topics. It also names the slot and the transactional id."
+    )
+    postgres: Postgres
+    kafka: Kafka
+    registry: Registry
+    columns: Columns = Field(default_factory=lambda: Columns.model_validate({}))
+    format: Format = Field(default_factory=lambda: Format.model_validate({}))
+    snapshot: Snapshot = Field(default_factory=lambda: Snapshot.model_validate({}))
+    mirror: Mirror = Field(default_factory=lambda: Mirror.model_validate({}))
+    monitor: Monitor = Field(default_factory=lambda: Monitor.model_validate({}))
+
+    @property
+    def slot(self) -> str:
+        return self.postgres.slot or "walbridge_" + self.name.lower().replace("-", "_").replace(".", "_")
+
+    @property
+    def transactional_id(self) -> str:
+        return f"walbridge-{self.name}"

@@ -1,0 +1,1 @@
+"""Batching, recovery and snapshots: state machines over ports, with no I/O and no clock."""

@@ -1,0 +1,121 @@
+"""What the replication stream says, in the same words for both plugins.
+
+Times are microseconds since 1970-01-01 UTC. Names are already decoded; values are not.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal, NamedTuple, TypeAlias
+
+Plugin: TypeAlias = Literal["pglogical", "pgoutput"]
+
+
+class Datum(NamedTuple):
+    """One value as PostgreSQL sent it, in the database's encoding, without pglogical's closing NUL."""
+
+    binary: bool
+    data: bytes
+
+
+class Unchanged(Enum):
+    """A TOASTed value that an update did not touch, so PostgreSQL left it out."""
+
+    UNCHANGED = "unchanged"
+
+
+UNCHANGED = Unchanged.UNCHANGED
+
+Cell: TypeAlias = Datum | Unchanged | None
+Row: TypeAlias = tuple[Cell, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Keepalive:
+    wal_end: int
+    reply_due: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Startup:
+    parameters: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Begin:
+    commit_lsn: int
+    commit_time: int
+    xid: int
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    name: str
+    lsn: int
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    commit_lsn: int
+    end_lsn: int
+    commit_time: int
+
+
+@dataclass(frozen=True, slots=True)
+class RelationColumn:
+    name: str
+    in_identity: bool
+    # pglogical sends no types.
+    type_oid: int | None = None
+    typmod: int = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Relation:
+    id: int
+    schema: str
+    name: str
+    columns: tuple[RelationColumn, ...]
+    # pg_class.relreplident; pglogical does not send it.
+    identity: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TypeName:
+    """Names a type that is not built in. For a domain the name is its base type's."""
+
+    oid: int
+    schema: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """An insert (only `new`), a delete (only `old`) or an update (`new`, and perhaps `old`)."""
+
+    relation_id: int
+    lsn: int
+    new: Row | None
+    old: Row | None = None
+    # False where `old` holds only the replica identity's columns, with None for the others.
+    old_is_whole: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Truncate:
+    relation_ids: tuple[int, ...]
+    lsn: int
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """What `pg_logical_emit_message` wrote."""
+
+    transactional: bool
+    lsn: int
+    prefix: str
+    content: bytes
+
+
+Event: TypeAlias = (
+    Keepalive | Startup | Begin | Origin | Commit | Relation | TypeName | Change | Truncate | Message
+)
