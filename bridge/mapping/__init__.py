@@ -1,0 +1,1 @@
+"""From PostgreSQL's types and names to Avro's and Kafka's."""
