@@ -1,0 +1,1 @@
+"""Logs, metrics and probes. They only read what the core has counted."""
