@@ -1,0 +1,1 @@
+"""From shapes to Avro schemas, and from rows to Kafka records."""

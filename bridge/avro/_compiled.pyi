@@ -1,0 +1,3 @@
+from bridge.avro import twin
+
+class Transcoder(twin.Transcoder): ...
