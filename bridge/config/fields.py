@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from bridge.patterns import Pattern
 
 # librdkafka settings that the guarantees rest on, or that have a key of their own.
-_FIXED_PROPERTIES = {
+FIXED_PROPERTIES = {
     "transactional.id": "it comes from `name`",
     "enable.idempotence": "exactly-once needs it",
     "acks": "a commit must reach every in-sync replica",
@@ -56,14 +56,14 @@ def _split_commas(value: object) -> object:
     return value
 
 
-def _flatten(value: object) -> object:
+def flatten(value: object) -> object:
     """TOML reads `linger.ms = 5` as a nested table and a number; librdkafka wants a dotted name and text."""
     if not isinstance(value, dict):
         return value
     flat = {}
     for name, setting in value.items():
         name = str(name).strip().lower()
-        nested = _flatten(setting)
+        nested = flatten(setting)
         if isinstance(nested, dict):
             flat.update({f"{name}.{inner}": text for inner, text in nested.items()})
         elif isinstance(setting, bool | int | float):
@@ -75,7 +75,7 @@ def _flatten(value: object) -> object:
 
 def _refuse_fixed(properties: dict[str, str]) -> dict[str, str]:
     for name in properties:
-        if reason := _FIXED_PROPERTIES.get(name.removeprefix("topic.")):
+        if reason := FIXED_PROPERTIES.get(name.removeprefix("topic.")):
             raise ValueError(f"`{name}` cannot be set here: {reason}")
     return properties
 
@@ -105,7 +105,7 @@ TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(_split_comma
 ColumnPatterns = Annotated[
     tuple[Annotated[str, AfterValidator(_pattern_of(3))], ...], BeforeValidator(_split_commas)
 ]
-Properties = Annotated[dict[str, str], BeforeValidator(_flatten)]
+Properties = Annotated[dict[str, str], BeforeValidator(flatten)]
 KafkaProperties = Annotated[Properties, AfterValidator(_refuse_fixed)]
 Url = Annotated[str, AfterValidator(_http_url)]
 Address = Annotated[str, AfterValidator(_host_and_port)]

@@ -3,6 +3,7 @@
 import codecs
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, SecretStr, ValidationError
 
+from bridge.config.fields import flatten
 from bridge.config.model import Config
 from bridge.errors import ConfigError
 
@@ -25,9 +27,12 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
     for name, section in sections().items():
         if isinstance(settings.get(name), dict):
             _resolve_files(settings[name], name, section, file.absolute().parent)
+    _resolve_kafka_files(settings, file.absolute().parent)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
+        if not settings:
+            raise ConfigError(f"{file} sets nothing.", "Write one with `walbridge init --dsn ...`.") from None
         raise _explain(error, file) from None
 
 
@@ -70,14 +75,24 @@ def _parse(file: Path) -> dict[str, Any]:
         raise ConfigError(f"Line {line} of {file} is not UTF-8.", "Save the file as UTF-8.") from None
     if "\0" in text:
         raise ConfigError(f"{file} has NUL bytes; it may be UTF-16.", "Save the file as UTF-8.")
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        if any(mark in text for mark in "“”‘’\u00a0"):
-            remedy = "Replace typographic quotes and non-breaking spaces with plain ones."
-        else:
-            remedy = "Write `key = \"text\"`, with a Windows path in 'single quotes'."
-        raise ConfigError(f"{file} is not valid TOML: {error}.", remedy) from None
+        raise ConfigError(f"{file} is not valid TOML: {error}.", _toml_remedy(text, str(error))) from None
+
+
+def _toml_remedy(text: str, problem: str) -> str:
+    """Looks at the line at fault, and never quotes it: it may hold a password."""
+    number = re.search(r"at line (\d+)", problem)
+    line = text.split("\n")[int(number[1]) - 1] if number else ""
+    if line.lstrip().startswith("```"):
+        return "Remove the ``` lines, which were copied along with the text."
+    if any(mark in line for mark in "“”‘’\u00a0\u3000\u200b"):
+        return "Replace typographic quotes and non-breaking spaces with plain ones."
+    if "twice" in problem or "overwrite" in problem:
+        return "Write each key and each [section] once."
+    return "Write `key = \"text\"`, with a Windows path in 'single quotes'."
 
 
 def _fold_keys(table: dict[str, Any], model: type[BaseModel], prefix: str) -> dict[str, Any]:
@@ -95,8 +110,11 @@ def _apply_environment(settings: dict[str, Any], environment: Mapping[str, str])
     if name := environment.get(f"{_PREFIX}NAME"):
         settings["name"] = name
     for variable, text in environment.items():
-        if not variable.startswith(_PREFIX) or "__" not in variable:
+        # Compose and shells pass an unset variable as an empty one, which must not clear `columns.exclude`.
+        if not variable.startswith(_PREFIX) or "__" not in variable or not text:
             continue
+        if environment.get(f"{variable}_FILE"):
+            raise ConfigError(f"Both {variable} and {variable}_FILE are set.", "Keep one.")
         section, key, *rest = variable.removeprefix(_PREFIX).lower().split("__")
         table = settings.setdefault(section, {})
         if not isinstance(table, dict):
@@ -140,6 +158,19 @@ def _resolve_files(table: dict[str, Any], name: str, section: type[BaseModel], f
             ) from None
 
 
+def _resolve_kafka_files(settings: dict[str, Any], folder: Path) -> None:
+    """librdkafka would take a relative path from the working directory."""
+    kafka = settings.get("kafka")
+    properties = flatten(kafka.get("properties")) if isinstance(kafka, dict) else None
+    if not isinstance(properties, dict):
+        return
+    for name, path in properties.items():
+        # `probe` asks librdkafka to look for the system's authorities.
+        if name.endswith(".location") and isinstance(path, str) and path not in ("", "probe"):
+            properties[name] = str(folder / os.path.expanduser(path))
+    settings["kafka"]["properties"] = properties
+
+
 def _all_keys() -> list[str]:
     keys = list(Config.model_fields)
     for name, section in sections().items():
@@ -169,6 +200,8 @@ def _explain(error: ValidationError, file: Path) -> ConfigError:
         what = f"The section [{key}]" if key in sections() else f"The key {key}"
         return ConfigError(f"{what} is missing from {file}.", f"Add it. {_REFERENCE}")
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if problem["type"] == "tuple_type" and isinstance(problem["input"], dict):
+        reason = 'it should be a list (a key with a dot in it needs quotes, as in "public.orders")'
     if problem["type"] == "model_type":
         reason = f"it should be a section, written [{key}]"
     return ConfigError(f"{key} in {file} is wrong: {reason.replace('tuple', 'list')}.", _REFERENCE)

@@ -1,0 +1,70 @@
+import psycopg
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bridge.catalog.shape import TableName, quote
+from bridge.patterns import Pattern, any_matches, as_regex
+
+CASES = [
+    ("orders", ("public", "orders"), True),
+    ("orders", ("sales", "orders"), False),
+    ("orders", ("public", "orders2"), False),
+    ("orders", ("public", "orders\n"), False),
+    (" PUBLIC.Orders ", ("public", "oRDERS"), True),
+    ('public."Orders"', ("public", "orders"), False),
+    ("sales.order_*", ("sales", "order_"), True),
+    ("sales.order_*", ("sales", "orders"), False),
+    ("s*.t", ("s.x", "t"), True),
+    ("*.*", ("a\nb", "日本"), True),
+    ('"v1.2"."a*"', ("v1.2", "a*"), True),
+    ('"v1.2"."a*"', ("v1.2", "ab"), False),
+    ('"Log"_*', ("public", "Log_2"), True),
+    ('"say ""hi"""', ("public", 'say "hi"'), True),
+    ("a+b$(c)|[d]\\", ("public", "a+b$(c)|[d]\\"), True),
+    ("a?%", ("public", "ab"), False),
+    ("café", ("public", "CAFé"), True),
+    ("café", ("public", "CAFÉ"), False),
+]
+NAMES = st.text(st.characters(min_codepoint=2, codec="utf-8"), min_size=1, max_size=8)
+
+
+@pytest.mark.parametrize(("text", "name", "expected"), CASES)
+def test_matching(text, name, expected):
+    assert Pattern.parse(text, 2).matches(*name) == expected
+
+
+def test_postgres_agrees(stack):
+    with psycopg.connect(stack.postgres) as connection:
+        for text, name, expected in CASES:
+            regex = as_regex([Pattern.parse("other.table", 2), Pattern.parse(text, 2)])
+            found = connection.execute("SELECT (%s || chr(1) || %s) ~ %s", [*name, regex]).fetchone()
+            assert found == (expected,), (text, name)
+
+
+@given(NAMES, NAMES)
+def test_a_printed_name_is_a_pattern_for_that_table(schema, table):
+    pattern = Pattern.parse(str(TableName(schema, table)), 2)
+    assert pattern.matches(schema, table)
+    assert not pattern.matches(schema, table + "x")
+
+
+@given(NAMES, NAMES)
+def test_a_quoted_name_matches_only_itself(name, other):
+    assert Pattern.parse(quote(name), 2).matches("public", other) == (name == other)
+
+
+def test_a_column_pattern_can_be_asked_about_its_table():
+    patterns = [Pattern.parse("users.email", 3)]
+    assert any_matches(patterns, "public", "users") and any_matches(patterns, "public", "users", "email")
+    assert not any_matches(patterns, "public", "users", "id")
+    assert not any_matches([], "public", "users")
+
+
+@pytest.mark.parametrize(
+    ("text", "length"),
+    [("", 2), ("a.", 2), (".a", 2), ("a.b.c", 2), ('"a', 2), (r"public\..*", 2), ("email", 3)],
+)
+def test_malformed_patterns_are_refused(text, length):
+    with pytest.raises(ValueError, match=r"not of the form|not closed"):
+        Pattern.parse(text, length)
