@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
+from bridge.cli import stack
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -31,6 +32,9 @@ def _options(
     ] = False,
 ) -> None:
     pass
+
+
+app.add_typer(stack.app, name="stack")
 
 
 def main() -> None:

@@ -1,0 +1,61 @@
+"""Throwaway databases on a running PostgreSQL."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+# A test server's data need not survive a power cut. It still survives a killed process.
+TEST_SETTINGS = {"fsync": "off"}
+
+# DROP DATABASE waits for every process to acknowledge it, and the supervisor of pglogical 2.4.2 never does.
+# The server starts another supervisor five seconds later.
+_END_OBSTACLES = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = %s OR backend_type = 'pglogical supervisor'
+"""
+
+
+@contextlib.contextmanager
+def new_database(server_dsn: str, options: str = "") -> Iterator[str]:
+    """Yield the DSN of a new database. `options` is SQL that follows CREATE DATABASE."""
+    name = f"test_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(server_dsn, autocommit=True) as admin:
+        # pglogical's workers visit template1, and a template with a visitor cannot be copied.
+        admin.execute(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
+    try:
+        yield make_conninfo(server_dsn, dbname=name)
+    finally:
+        drop_database(server_dsn, name)
+
+
+def drop_database(server_dsn: str, name: str) -> None:
+    """Drop a database with its slots, whoever is still connected to it."""
+    database = sql.Identifier(name)
+    with (
+        psycopg.connect(server_dsn, autocommit=True) as admin,
+        psycopg.connect(server_dsn, autocommit=True, options="-c statement_timeout=90s") as dropper,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # Otherwise pglogical's manager, or a bridge that retries, is back at once.
+        with contextlib.suppress(psycopg.errors.InvalidCatalogName):
+            admin.execute(sql.SQL("ALTER DATABASE {} ALLOW_CONNECTIONS false").format(database))
+        # This also drops the database's slots, once none of them is active.
+        drop = sql.SQL("DROP DATABASE IF EXISTS {} WITH (FORCE)").format(database)
+        for attempt in Retrying(
+            retry=retry_if_exception_type(psycopg.errors.ObjectInUse),
+            stop=stop_after_delay(60),
+            wait=wait_fixed(0.02),
+            reraise=True,
+        ):
+            with attempt:
+                admin.execute(_END_OBSTACLES, [name])
+                dropping = pool.submit(dropper.execute, drop)
+                while not wait([dropping], timeout=0.2).done:
+                    admin.execute(_END_OBSTACLES, [name])
+                dropping.result()
