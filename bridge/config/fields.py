@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from bridge.patterns import Pattern
 
+NAME_EXPRESSION = r"[A-Za-z0-9][A-Za-z0-9._-]{0,44}"
 # librdkafka settings that the guarantees rest on, or that have a key of their own.
 FIXED_PROPERTIES = {
     "transactional.id": "it comes from `name`",
@@ -112,7 +113,7 @@ Address = Annotated[str, AfterValidator(_host_and_port)]
 Name = Annotated[
     str,
     _must_match(
-        r"[A-Za-z0-9][A-Za-z0-9._-]{0,44}",
+        NAME_EXPRESSION,
         "it must be 1 to 45 letters, digits, dots, dashes or underscores, starting with a letter or digit",
     ),
 ]

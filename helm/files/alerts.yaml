@@ -1,0 +1,84 @@
+# A Prometheus rule file. The chart wraps it in a PrometheusRule; it also works as it is.
+groups:
+  - name: walbridge
+    rules:
+      - alert: WalbridgeDown
+        expr: >-
+          max by (namespace, bridge) (max_over_time(walbridge_info[1d]))
+          unless max by (namespace, bridge) (walbridge_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance of {{ $labels.bridge }} answers, and its slot keeps WAL."
+          runbook_url: docs/runbooks.md#walbridgedown
+
+      # Over a window, so that a bridge that keeps exiting, and is scraped only now and then, is caught too.
+      - alert: WalbridgeNotStreaming
+        expr: max by (namespace, bridge) (max_over_time(walbridge_phase{phase="streaming"}[5m])) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No instance of {{ $labels.bridge }} is streaming."
+          runbook_url: docs/runbooks.md#walbridgenotstreaming
+
+      - alert: WalbridgeLagging
+        expr: min by (namespace, bridge) (walbridge_lag_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bridge }} is {{ $value | humanizeDuration }} behind PostgreSQL."
+          runbook_url: docs/runbooks.md#walbridgelagging
+
+      - alert: WalbridgeRetryingOften
+        expr: >-
+          sum by (namespace, bridge) (increase(walbridge_retries_total[30m])) > 10
+          and on (namespace, bridge) (walbridge_phase{phase="streaming"} == 1)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bridge }} keeps losing a connection."
+          runbook_url: docs/runbooks.md#walbridgeretryingoften
+
+      - alert: WalbridgeSlotAtRisk
+        expr: >-
+          min by (namespace, bridge)
+          (walbridge_wal_room_bytes / (walbridge_wal_room_bytes + walbridge_retained_wal_bytes)) < 0.25
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The slot of {{ $labels.bridge }} has used over three quarters of max_slot_wal_keep_size."
+          runbook_url: docs/runbooks.md#walbridgeslotatrisk
+
+      - alert: WalbridgeRetainingWal
+        expr: max by (namespace, bridge) (walbridge_retained_wal_bytes) > 10 * 2^30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of WAL for {{ $labels.bridge }}."
+          runbook_url: docs/runbooks.md#walbridgeretainingwal
+
+      - alert: WalbridgeTableRefused
+        expr: max by (namespace, bridge, table) (walbridge_table_refused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bridge }} does not capture {{ $labels.table }}."
+          runbook_url: docs/runbooks.md#walbridgetablerefused
+
+      - alert: WalbridgeSnapshotNeeded
+        expr: max by (namespace, bridge, table) (walbridge_table_incomplete unless walbridge_snapshot_rows_done) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.bridge }} waits for someone to ask for a snapshot of {{ $labels.table }}."
+          runbook_url: docs/runbooks.md#walbridgesnapshotneeded
+
+      - alert: WalbridgeSnapshotStalled
+        expr: >-
+          count by (namespace, bridge) (walbridge_snapshot_rows_done)
+          unless sum by (namespace, bridge) (rate(walbridge_rows_total{operation="snapshot"}[15m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A snapshot of {{ $labels.bridge }} has stopped making progress."
+          runbook_url: docs/runbooks.md#walbridgesnapshotstalled

@@ -1,0 +1,112 @@
+# The bridges of this release, by name; at least one. The name is the prefix of a bridge's topics.
+# An entry may override any of the keys from `config` to `mirror` below: maps are merged, lists replaced.
+#   shop: {}
+#   billing:
+#     config:
+#       postgres:
+#         tables: ["billing.*"]
+bridges: {}
+
+# walbridge.toml, as YAML; docs/configuration.md lists the keys. It goes into a ConfigMap, so secrets are refused.
+config:
+  monitor:
+    log_format: json
+
+# Secret configuration keys, taken from Secrets that you have made.
+#   postgres.password: {name: walbridge-postgres, key: password}
+secrets: {}
+
+# Certificates and keys, taken from Secrets. Each appears as /etc/walbridge/files/<its name here>.
+#   ca.pem: {name: company-ca, key: ca.crt}
+files: {}
+
+# More environment variables, in Kubernetes' form.
+env: []
+
+# Run a second instance, which takes over when the first stops.
+standby: false
+
+resources:
+  requests:
+    cpu: 250m
+    memory: 256Mi
+  limits:
+    memory: 1Gi
+
+mirror:
+  # Run `walbridge mirror` beside the bridge.
+  enabled: false
+  image:
+    # Built from the Dockerfile's `mirror` target.
+    repository: walbridge-mirror
+    tag: ""
+    pullPolicy: IfNotPresent
+  resources:
+    requests:
+      cpu: "1"
+      memory: 2Gi
+    limits:
+      memory: 4Gi
+  # Holds the warehouse and Spark's checkpoint. A claim that the chart makes outlives the release.
+  storage:
+    existingClaim: ""
+    size: 20Gi
+    storageClassName: ""
+
+image:
+  # Built from the Dockerfile, and pushed to a registry of yours.
+  repository: walbridge
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Of /metrics, /healthz and /readyz.
+port: 9187
+
+# An existing account, for workload identity. No API token is mounted.
+serviceAccountName: ""
+podAnnotations: {}
+podLabels: {}
+nodeSelector: {}
+tolerations: []
+# Default: a bridge and its standby prefer different nodes.
+affinity: {}
+priorityClassName: ""
+terminationGracePeriodSeconds: 60
+# On OpenShift, set the three ids to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  seccompProfile:
+    type: RuntimeDefault
+
+# The next two need the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where your people can read docs/runbooks.md. Alerts link to their entries there.
+  runbookUrl: docs/runbooks.md
+
+# A ConfigMap for Grafana's dashboard sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics port. Empty: all.
+  metricsFrom: []
+  # Egress rules for PostgreSQL, Kafka, the registry and the lake; DNS is added. Empty: egress is not limited.
+  egress: []
+
+# Made for each bridge that has a standby.
+podDisruptionBudget:
+  enabled: false

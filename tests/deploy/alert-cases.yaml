@@ -1,0 +1,158 @@
+# For `promtool test rules`. Each check lists all the alerts that fire at that time.
+rule_files: [../../helm/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  # A pod is replaced at 10m, which is no outage. Its successor goes at 30m.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_info{namespace="data",bridge="shop",pod="a"}'
+        values: 1x10 stale
+      - series: 'walbridge_info{namespace="data",bridge="shop",pod="b"}'
+        values: _x12 1x18 stale
+    promql_expr_test:
+      - eval_time: 25m
+        expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: []
+      - eval_time: 40m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeDown"}', value: 1}
+
+  # A standby beside a leader is fine, until the leader stops streaming at 20m.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_phase{namespace="data",bridge="shop",phase="streaming",pod="a"}'
+        values: 1x20 0x20
+      - series: 'walbridge_phase{namespace="data",bridge="shop",phase="streaming",pod="b"}'
+        values: 0x40
+    promql_expr_test:
+      - eval_time: 24m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 35m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeNotStreaming"}', value: 1}
+
+  # A short burst of lag, then a lasting one.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_lag_seconds{namespace="data",bridge="shop"}'
+        values: 1x4 400x4 1x9 400+60x20
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 35m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeLagging"}', value: 1}
+
+  # A retry every minute, with streaming in between.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_retries_total{namespace="data",bridge="shop"}'
+        values: 0+1x60
+      - series: 'walbridge_phase{namespace="data",bridge="shop",phase="streaming"}'
+        values: 1x60
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 55m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeRetryingOften"}', value: 1}
+
+  # One outage, with many retries, that ends at 20m.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_retries_total{namespace="data",bridge="shop"}'
+        values: 0+2x20 40x60
+      - series: 'walbridge_phase{namespace="data",bridge="shop",phase="streaming"}'
+        values: 0x20 1x60
+    promql_expr_test:
+      - eval_time: 45m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 55m
+        expr: *firing
+        exp_samples: []
+
+  # The slot uses up its room.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_retained_wal_bytes{namespace="data",bridge="shop"}'
+        values: 0+100x10
+      - series: 'walbridge_wal_room_bytes{namespace="data",bridge="shop"}'
+        values: 1000-100x10
+    promql_expr_test:
+      - eval_time: 7m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeSlotAtRisk"}', value: 1}
+
+  # With no limit there is no room to report, and only the size alerts.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_retained_wal_bytes{namespace="data",bridge="shop"}'
+        values: 0+1000000000x40
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 30m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeRetainingWal"}', value: 1}
+
+  # A refused table is mended at 10m.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_table_refused{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x10 stale
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeTableRefused"}', value: 1}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples: []
+
+  # An incomplete table with no snapshot under way.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_table_incomplete{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x30
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeSnapshotNeeded"}', value: 1}
+
+  # A snapshot moves for 40m and then stalls. A second table waits its turn.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_table_incomplete{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x80
+      - series: 'walbridge_snapshot_rows_done{namespace="data",bridge="shop",table="public.t"}'
+        values: 0+10x40 400x40
+      - series: 'walbridge_snapshot_rows_done{namespace="data",bridge="shop",table="public.u"}'
+        values: 0x80
+      - series: 'walbridge_rows_total{namespace="data",bridge="shop",table="public.t",operation="snapshot"}'
+        values: 0+10x40 400x40
+    promql_expr_test:
+      - eval_time: 40m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 75m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeSnapshotStalled"}', value: 1}

@@ -1,0 +1,110 @@
+"""What the chart renders, and what it refuses to."""
+
+import pytest
+import yaml
+
+from bridge import __version__
+from bridge.config import load_config
+from bridge.config.load import secret_keys, sections
+from tests.deploy.chart import ONE_BRIDGE, PRODUCTION, mount_config, render, template
+from tests.deploy.tools import ROOT, program, run
+
+SECRETS = {
+    "walbridge-postgres": {"password": "for postgres"},
+    "walbridge-kafka": {"password": "for kafka"},
+    "walbridge-registry": {"password": "for the registry"},
+    "company-ca": {"ca.crt": "a certificate"},
+}
+
+
+@pytest.mark.parametrize("example", [ONE_BRIDGE, PRODUCTION])
+def test_lint(example):
+    run(program("helm"), "lint", "--strict", "helm", "-f", example)
+
+
+def test_the_chart_names_this_version():
+    assert yaml.safe_load((ROOT / "helm/Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_each_bridge_gets_its_own_configuration_over_the_shared_one(tmp_path):
+    tables = ['public."Ünï\\ <&> 🙂"', "public.events"]
+    own = {"postgres": {"tables": tables}, "snapshot": {"repair": False}}
+    shared = {"snapshot": {"repair": True}, "format": {"message_keys": {"public.events": ["token"]}}}
+    objects = render(PRODUCTION, {"config": shared, "bridges": {"events": {"standby": False, "config": own}}})
+    orders, events = (
+        load_config(mount_config(objects, f"cdc-{name}", SECRETS, tmp_path / name), {})
+        for name in ("orders", "events")
+    )
+    assert (orders.slot, orders.kafka.partitions, orders.snapshot.repair) == ("walbridge_orders", 3, True)
+    assert (events.slot, events.kafka.partitions, events.snapshot.repair) == ("walbridge_events", 12, False)
+    assert events.postgres.tables == tuple(tables)
+    assert events.format.message_keys == {"public.events": ("token",)}
+    assert events.kafka.topic_config == {"retention.ms": "604800000"}
+    assert events.kafka.client_properties()["sasl.password"] == "for kafka"
+    assert events.registry.ca_file.read_text() == "a certificate"
+    replicas = {
+        name: each["spec"]["replicas"] for (kind, name), each in objects.items() if kind == "Deployment"
+    }
+    assert replicas == {"cdc-orders": 2, "cdc-events": 1, "cdc-orders-mirror": 1}
+    assert [name for kind, name in objects if kind == "PodDisruptionBudget"] == ["cdc-orders"]
+
+
+def test_long_names_stay_distinct_and_short_enough():
+    names = [name for _, name in render(PRODUCTION, {}, release="r" * 53)]
+    assert max(map(len, names)) <= 63
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"bridges": None}, "bridges"),
+        ({"bridges": {"My_Shop": {}}}, "My_Shop"),
+        ({"replicas": 3}, "'replicas' not allowed"),
+        ({"standby": "yes"}, "/standby"),
+        ({"port": 80}, "/port"),
+        ({"resources": {"limits": {"memory": "1GB"}}}, "/resources/limits/memory"),
+        ({"secrets": {"postgres.pasword": {"name": "s", "key": "k"}}}, "postgres.password"),
+        ({"secrets": {"registry.token": {"name": "s"}}}, "missing property 'key'"),
+        ({"config": {"kafka": {"partition": 3}}}, "'partition' not allowed"),
+        ({"config": {"kafka": {"properties": {"acks": 1}}}}, "/config/kafka/properties/acks"),
+        (
+            {"bridges": {"shop": {"config": {"kafka": {"partitions": 0}}}}},
+            "/bridges/shop/config/kafka/partitions",
+        ),
+        ({"config": {"format": {"profile": "json"}}}, "'native', 'debezium'"),
+        ({"config": {"monitor": {"listen": ":1"}}}, "Set `port` instead"),
+        ({"config": {"registry": {"url": ""}}}, "bridges.shop needs config.registry.url"),
+        ({"secrets": {"postgres.dsn": {"name": "s", "key": "k"}}}, "in both config and secrets"),
+        ({"bridges": {"b": {}}, "config": {"postgres": {"slot": "one"}}}, "both have the slot one"),
+        ({"bridges": {"b": {"config": {"name": "Shop"}}}}, "both have the slot walbridge_shop"),
+        ({"bridges": {"b": {"config": {"name": "shop"}}}}, "both have the name shop"),
+    ],
+)
+def test_bad_values_fail_with_the_key_to_fix(values, message):
+    done = template(ONE_BRIDGE, values)
+    assert done.returncode != 0
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        *(
+            {name: {key: "hunter2"}}
+            for name, kind in sections().items()
+            for key in secret_keys(kind)
+            if key != "dsn"
+        ),
+        {"postgres": {"dsn": "host=db password = hunter2"}},
+        {"postgres": {"dsn": "postgresql://walbridge:hunter2@db/shop"}},
+        {"registry": {"url": "https://walbridge:hunter2@registry"}},
+        {"kafka": {"properties": {"sasl.password": "hunter2"}}},
+        {"kafka": {"properties": {"ssl.key.pem": "hunter2"}}},
+        {"kafka": {"properties": {"sasl.oauthbearer.client.secret": "hunter2"}}},
+    ],
+    ids=str,
+)
+def test_a_secret_never_reaches_a_config_map(config):
+    done = template(ONE_BRIDGE, {"config": config})
+    assert "holds a secret" in done.stderr
+    assert "hunter2" not in done.stdout + done.stderr
