@@ -111,7 +111,7 @@ def _unwritable(plan: RowPlan, part: Field, row: Row, error: ValueError) -> Data
     reason = f"it is not valid {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
     return DataError(
         f"Cannot carry column {part.column!r} of {plan.table}{_where(plan, row)}: {reason}.",
-        "Nothing past it was confirmed. Exclude the column, or correct the value and run `walbridge rebuild`.",
+        "Nothing past it was confirmed. Exclude the column, or fix the value and run `walbridge rebuild`.",
     )
 
 

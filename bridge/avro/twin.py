@@ -52,7 +52,7 @@ class Transcoder(Position):
         self._bindings.pop(relation_id, None)
 
     def feed(self, frames: Sequence[Buffer], start: int, now_us: int, stop_at_commit: bool = False) -> int:
-        """Handles Begin, Commit and the rows of bound relations. Returns the index of the first frame left."""
+        """Handles Begin, Commit and the rows of bound relations. Returns the first index not handled."""
         for index in range(start, len(frames)):
             step = self._step(frames[index], now_us)
             if step is Step.LEFT_TO_CALLER:
