@@ -10,7 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bridge.stack import Addresses, PostgresServer, Stack
-from tests.support.stack import TEST_SETTINGS, new_database
+from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -55,4 +55,12 @@ def postgres_version(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Calla
             folder = tmp_path_factory.mktemp(f"postgres{version}-")
             return servers.enter_context(PostgresServer(folder, version, TEST_SETTINGS))
 
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_with_extensions(tmp_path_factory: pytest.TempPathFactory) -> Iterator[PostgresServer]:
+    """A running server that has PostGIS and pgvector."""
+    folder = tmp_path_factory.mktemp("postgres-extensions")
+    with PostgresServer(folder, settings=TEST_SETTINGS, binaries=binaries_with_extensions()) as server:
         yield server

@@ -11,7 +11,7 @@ from bridge.errors import SetupError
 from bridge.jars import conda
 
 OLDEST = 17
-FETCHED = "openjdk=17.0"
+FETCHED = "openjdk=17.0.18"
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from bridge.stack import debian
 from bridge.stack.account import server_account, server_cache
 
 DEFAULT_VERSION = 15
-CONDA_RELEASES = {14: "14", 15: "15", 16: "16", 17: "17", 18: "18"}
+CONDA_RELEASES = {14: "14.23", 15: "15.18", 16: "16.14", 17: "17.10", 18: "18.6"}
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
-"""Throwaway databases on a running PostgreSQL."""
+"""Throwaway databases, and programs that only tests need."""
 
 import contextlib
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import psycopg
 from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
+
+from bridge.jars import conda
+from bridge.stack.postgres_binaries import Binaries, from_conda
 
 # A test server's data need not survive a power cut. It still survives a killed process.
 TEST_SETTINGS = {"fsync": "off"}
@@ -19,6 +23,16 @@ _END_OBSTACLES = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = %s OR backend_type = 'pglogical supervisor'
 """
+
+
+def conda_program(name: str, *specs: str) -> Path:
+    """A program from conda-forge, as in `conda_program("helm", "kubernetes-helm=4.1.0")`."""
+    return conda.environment(specs) / "bin" / name
+
+
+def binaries_with_extensions() -> Binaries:
+    """PostgreSQL 18 with PostGIS and pgvector. It has no pglogical."""
+    return from_conda(18, "postgis=3.6.3", "pgvector=0.8.1")
 
 
 @contextlib.contextmanager
