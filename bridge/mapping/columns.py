@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from bridge.catalog.shape import Column, PgType
 from bridge.errors import TextValuesNeeded
 from bridge.events import Datum
-from bridge.mapping import connect, debezium
+from bridge.mapping import connect, debezium, euc
 from bridge.mapping.codec import Codec, Fast, Options, Overflow
 from bridge.mapping.conversion import Conversion, Unfit
 from bridge.mapping.defaults import default_value
@@ -113,7 +113,7 @@ def _from_either(
                 return Reader(datum.data, encoding).whole(from_binary)
             return from_text(datum.data.decode(encoding))
         except UnicodeError:
-            raise ValueError(f"its bytes are not valid {encoding}") from None
+            raise ValueError(f"its bytes are not valid {encoding.removeprefix(euc.PREFIX)}") from None
         except (ValueError, LookupError, ArithmeticError, struct.error):
             form = "binary" if datum.binary else "text"
             raise ValueError(f"it is not the {form} form of a value of type {pg_type.name}") from None

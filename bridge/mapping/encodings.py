@@ -1,15 +1,16 @@
 """PostgreSQL's server encodings, as Python's codecs."""
 
 from bridge.errors import SetupError
+from bridge.mapping import euc
 
 _CODECS = {
     "UTF8": "utf-8",
     # It declares nothing about the bytes. Those that are not UTF-8 stop the bridge.
     "SQL_ASCII": "utf-8",
     "EUC_CN": "gb2312",
-    "EUC_JP": "euc_jp",
-    "EUC_JIS_2004": "euc_jis_2004",
-    "EUC_KR": "euc_kr",
+    "EUC_JP": euc.PREFIX + "euc_jp",
+    "EUC_JIS_2004": euc.PREFIX + "euc_jis_2004",
+    "EUC_KR": euc.PREFIX + "euc_kr",
     "KOI8R": "koi8-r",
     "KOI8U": "koi8-u",
     **{f"ISO_8859_{part}": f"iso8859-{part}" for part in range(5, 9)},
