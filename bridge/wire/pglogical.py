@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bridge.catalog.shape import quote
-from bridge.errors import ProtocolError, TextValuesNeeded
+from bridge.errors import ProtocolError
 from bridge.events import Event, Origin, Relation, RelationColumn, Row, Startup
 from bridge.wire.messages import read_begin, read_cells, read_change, read_commit
 from bridge.wire.reader import Reader
@@ -53,11 +53,10 @@ def check_startup(startup: Startup, server_encoding: str, binary: bool) -> None:
             raise ProtocolError(f"pglogical's {key} is {reply.get(key)!r}, not {server_encoding!r}.")
     if reply.get("binary.internal_basetypes") == "t":
         raise ProtocolError("pglogical will send values in its internal format, which was not asked for.")
-    if reply.get("binary.binary_basetypes") == "t":
-        if not binary:
-            raise ProtocolError("pglogical will send binary values, though text was asked for.")
-        if reply.get("binary.integer_datetimes") != "t":
-            raise TextValuesNeeded("The server's binary dates and times are not integers.")
+    # `binary.integer_datetimes` is not checked: pglogical 2.4.2 can report "f" on servers that
+    # have had nothing but integer dates and times since PostgreSQL 10.
+    if reply.get("binary.binary_basetypes") == "t" and not binary:
+        raise ProtocolError("pglogical will send binary values, though text was asked for.")
 
 
 def decode_message(reader: Reader, lsn: int) -> Event:

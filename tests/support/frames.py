@@ -48,7 +48,6 @@ def startup_reply(*, binary: bool = False, encoding: str = "UTF8") -> Startup:
             "encoding": encoding,
             "binary.internal_basetypes": "f",
             "binary.binary_basetypes": "t" if binary else "f",
-            "binary.integer_datetimes": "t",
         }
     )
 
