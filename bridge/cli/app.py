@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import stack
+from bridge.cli import mirror, stack
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -34,6 +34,7 @@ def _options(
     pass
 
 
+app.command()(mirror.mirror)
 app.add_typer(stack.app, name="stack")
 
 

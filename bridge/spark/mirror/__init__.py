@@ -1,0 +1,1 @@
+"""The Iceberg mirror. `job` follows the manifests; `cuts` is what readers use."""

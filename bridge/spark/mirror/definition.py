@@ -1,0 +1,214 @@
+"""The columns of a mirror table, and how an Iceberg table is brought to match them.
+
+Inside the job a source column is `c<number>`, whatever its name and however often that changes.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    IntegerType,
+    LongType,
+    MapType,
+    StringType,
+    StructField,
+    StructType,
+    TimestampType,
+)
+
+from bridge.errors import DataError
+from bridge.spark.mirror.lake import Lake
+from bridge.spark.session import jvm
+from bridge.spark.sql import cast, quoted
+from bridge.spark.versions import Version, wider
+
+# The property of an Iceberg table that lists the source's number for each column, as `field id:number`.
+_NUMBERS = "walbridge.columns"
+
+
+@dataclass(frozen=True)
+class Column:
+    # In the job's frames.
+    slot: str
+    # In Iceberg.
+    name: str
+    type: DataType
+    # The rest describes the source's column. A metadata column has number 0.
+    number: int = 0
+    source_name: str = ""
+    declared: str = ""
+
+
+def _metadata(slot: str, kind: DataType, name: str = "") -> Column:
+    return Column(slot, name or slot, kind)
+
+
+_ROW_METADATA = (
+    _metadata("_total_order", LongType()),
+    _metadata("_overflow", MapType(IntegerType(), StringType())),
+    _metadata("_missing", ArrayType(IntegerType())),
+)
+MIRROR = (_metadata("_commit_lsn", LongType()), _metadata("_commit_time", TimestampType()), *_ROW_METADATA)
+HISTORY = (
+    _metadata("_commit_lsn", LongType(), "_valid_from_lsn"),
+    _metadata("_valid_to_lsn", LongType()),
+    _metadata("_commit_time", TimestampType(), "_valid_from"),
+    _metadata("_valid_to", TimestampType()),
+    *_ROW_METADATA,
+)
+_ICEBERG_OWN = ("_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id")
+_RESERVED = {
+    *(column.name for column in (*MIRROR, *HISTORY)),
+    *_ICEBERG_OWN,
+    "_last_updated_sequence_number",
+    "__row_operation",
+    "__row_id",
+    "__row_from_source",
+    "__row_from_target",
+}
+
+
+@dataclass(frozen=True)
+class Definition:
+    columns: tuple[Column, ...]
+    key: tuple[Column, ...]
+    metadata: tuple[Column, ...] = MIRROR
+
+    @classmethod
+    def of(cls, version: Version, metadata: tuple[Column, ...] = MIRROR) -> "Definition":
+        """The columns under the names that they have in Iceberg at `version`."""
+        taken = set(_RESERVED)
+        columns = {}
+        for field in sorted(version.fields, key=lambda field: field.number):
+            name = field.name
+            while taken & (forms := _forms(name, field.type)):
+                name += f"_{field.number}"
+            taken |= forms
+            columns[field.number] = Column(
+                f"c{field.number}", name, field.type, field.number, field.name, field.declared
+            )
+        return cls(tuple(columns.values()), tuple(columns[field.number] for field in version.key), metadata)
+
+    @property
+    def all(self) -> tuple[Column, ...]:
+        return self.columns + self.metadata
+
+    def widened(self, types: Iterable[tuple[int, DataType]]) -> "Definition":
+        """So that each column also holds the other types given for its number."""
+        widest = {column.number: column.type for column in self.columns}
+        for number, kind in types:
+            if number in widest:
+                if (both := wider(widest[number], kind)) is None:
+                    raise DataError(
+                        f"The mirror holds column {number} as {kind.simpleString()}, "
+                        f"and its records as {widest[number].simpleString()}."
+                    )
+                widest[number] = both
+        columns = {c.number: Column(**{**vars(c), "type": widest[c.number]}) for c in self.columns}
+        return Definition(tuple(columns.values()), tuple(columns[c.number] for c in self.key), self.metadata)
+
+    def to_slots(self, stored: DataFrame) -> DataFrame:
+        return stored.selectExpr(*(f"{quoted(column.name)} AS {column.slot}" for column in self.all))
+
+    def to_names(self, rows: DataFrame) -> DataFrame:
+        return rows.selectExpr(*(f"{cast(c.slot, c.type)} AS {quoted(c.name)}" for c in self.all))
+
+
+def _forms(name: str, kind: DataType) -> set[str]:
+    """Each spelling under which Spark, Iceberg or Parquet could take the column for another."""
+    in_parquet = re.sub(r"\W", lambda found: f"_x{ord(found[0]):X}", re.sub(r"^(?=\d)", "_", name))
+    inner = {"array": ["element"], "map": ["key", "value"]}.get(kind.typeName(), [])
+    inner = kind.names if isinstance(kind, StructType) else inner
+    return {form.casefold() for form in (name, in_parquet, *(f"{name}.{part}" for part in inner))}
+
+
+def define(lake: Lake, target: str, wanted: Definition, *, reset: bool) -> tuple[Any, Definition]:
+    """Creates or alters the table. Returns it, and its definition, which keeps any wider type.
+
+    With `reset` the caller replaces all rows, so a column may take any type.
+    """
+    table = lake.find(target)
+    if table is None:
+        schema = StructType([StructField(column.name, column.type) for column in wanted.all])
+        # Iceberg numbers the top-level fields of a new table from 1.
+        numbers = ",".join(f"{at}:{column.number}" for at, column in enumerate(wanted.columns, 1))
+        table = lake.create(target, schema, {_NUMBERS: numbers})
+    held = _held(lake, table)
+    if not reset:
+        wanted = wanted.widened((number, column.type) for number, column in held.items())
+    if _described(held.values()) != _described(wanted.columns):
+        _alter(lake, table, held, wanted)
+    return table, wanted
+
+
+def _described(columns: Iterable[Column]) -> set[tuple[int, str, DataType, str]]:
+    return {(column.number, column.name, column.type, _comment(column)) for column in columns}
+
+
+def _comment(column: Column) -> str:
+    if not column.source_name:
+        return column.declared
+    return f"column {column.number}: {column.source_name} {column.declared}"
+
+
+def _held(lake: Lake, table: Any) -> dict[int, Column]:
+    """The source columns that the table has, each with its comment in `declared`."""
+    iceberg = jvm(lake.spark).org.apache.iceberg
+    schema = table.schema()
+    ids = [field["id"] for field in json.loads(iceberg.SchemaParser.toJson(schema))["fields"]]
+    fields = StructType.fromJson(json.loads(iceberg.spark.SparkSchemaUtil.convert(schema).json()))
+    by_id = dict(zip(ids, fields, strict=True))
+    pairs = (map(int, pair.split(":")) for pair in table.properties()[_NUMBERS].split(",") if pair)
+    return {
+        number: Column("", field.name, field.dataType, number, "", field.metadata.get("comment", ""))
+        for field_id, number in pairs
+        if (field := by_id.get(field_id))
+    }
+
+
+def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: Definition) -> None:
+    """In one commit, so that the schema and the list of numbers always agree."""
+    kept = {
+        column.number: column
+        for column in wanted.columns
+        if column.number in held and wider(held[column.number].type, column.type) == column.type
+    }
+    transaction = table.newTransaction()
+    # A name that one step frees may be taken by the next.
+    update = transaction.updateSchema()
+    for number, old in held.items():
+        if number not in kept:
+            update.deleteColumn(old.name)
+        elif old.type != kept[number].type:
+            kind = kept[number].type
+            path, kind = (
+                (f"{old.name}.element", kind.elementType) if isinstance(kind, ArrayType) else (old.name, kind)
+            )
+            update.updateColumn(path, lake.iceberg_type(kind))
+    update.commit()
+    update = transaction.updateSchema()
+    for number, column in kept.items():
+        if held[number].name != column.name:
+            update.renameColumn(held[number].name, column.name)
+    update.commit()
+    update = transaction.updateSchema()
+    for column in wanted.columns:
+        if column.number not in kept:
+            update.addColumn(None, column.name, lake.iceberg_type(column.type))
+    update.commit()
+    update = transaction.updateSchema()
+    for column in wanted.columns:
+        update.updateColumnDoc(column.name, _comment(column))
+        update.moveBefore(column.name, wanted.metadata[0].name)
+    update.commit()
+    schema = transaction.table().schema()
+    numbers = (f"{schema.findField(column.name).fieldId()}:{column.number}" for column in wanted.columns)
+    transaction.updateProperties().set(_NUMBERS, ",".join(numbers)).commit()
+    transaction.commitTransaction()
+    table.refresh()

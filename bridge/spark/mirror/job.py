@@ -1,0 +1,205 @@
+"""The mirror job: Structured Streaming over the commits topic, a batch of whole transactions at a time."""
+
+import functools
+import json
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import structlog
+from pyspark.sql import DataFrame, SparkSession
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
+
+from bridge.config import Config
+from bridge.errors import Unavailable
+from bridge.lsn import format_lsn
+from bridge.patterns import Pattern, any_matches
+from bridge.registry import Registry
+from bridge.spark.mirror import upkeep
+from bridge.spark.mirror.ledger import Ledger, open_ledger
+from bridge.spark.mirror.plan import Work, batches, lost_manifests, plan, settle
+from bridge.spark.mirror.staging import Survey
+from bridge.spark.mirror.state import Entry, State
+from bridge.spark.mirror.table import TableBatch
+from bridge.spark.session import ConfigSource, as_config, explained
+from bridge.spark.topics import Manifest, Topics, manifests_in
+from bridge.spark.versions import Version
+
+log = structlog.get_logger()
+
+# The driver holds this many manifests at most.
+_MANIFESTS_AT_A_TIME = 5_000
+_TABLES_AT_A_TIME = 4
+# With nothing to write, the position is still saved now and then, ahead of Kafka's compaction.
+_IDLE_SECONDS = 300
+
+
+def run_mirror(
+    spark: SparkSession,
+    config: ConfigSource,
+    *,
+    until_caught_up: bool = False,
+    stop: threading.Event | None = None,
+) -> None:
+    """Keeps the Iceberg tables equal to the source, until `stop` is set.
+
+    With `until_caught_up` it returns once it has what Kafka held at the start. Otherwise it also
+    waits out an outage of Kafka or the registry.
+    """
+    loaded = as_config(config)
+    stop = stop or threading.Event()
+    retrying = Retrying(
+        retry=retry_if_exception_type(() if until_caught_up else Unavailable),
+        wait=wait_exponential(max=30),
+        sleep=stop.wait,  # type: ignore[arg-type]
+        before_sleep=_log_retry,
+    )
+    with open_ledger(spark, loaded) as ledger, closing(Registry(loaded.registry)) as registry:
+        for attempt in retrying:
+            if stop.is_set():
+                return
+            with attempt, explained(), Topics(ledger.lake.spark, loaded) as topics:
+                _Job(loaded, ledger, topics, registry, stop).run(until_caught_up)
+
+
+def _log_retry(attempt: RetryCallState) -> None:
+    error = attempt.outcome and attempt.outcome.exception()
+    if isinstance(error, Unavailable):
+        log.warning("waiting", cause=error.cause, remedy=error.remedy)
+
+
+class _Job:
+    def __init__(
+        self, config: Config, ledger: Ledger, topics: Topics, registry: Registry, stop: threading.Event
+    ) -> None:
+        self.settings = config.mirror
+        self.ledger = ledger
+        self.topics = topics
+        self.stop = stop
+        self.spark = ledger.lake.spark
+        self.history = [Pattern.parse(pattern, 2) for pattern in config.mirror.history]
+        self.version_of = functools.cache(lambda at: Version.parse(self.spark, at, registry.schema(at)))
+        # Ahead of the ledger's by manifests that changed nothing.
+        self.state = ledger.state
+        self.saved_at = time.monotonic()
+        self.failure: Exception | None = None
+        self.busy = threading.Lock()
+
+    def run(self, until_caught_up: bool) -> None:
+        held = self.topics.own_extent(self.topics.commits)
+        start = self.state.next_offset
+        # One past the last manifest lies only its commit marker.
+        if start > held.end or start + 1 < held.start == held.end:
+            raise lost_manifests(
+                f"The mirror is at offset {start} of {self.topics.commits}, partition 0, "
+                f"which now runs from {held.start} to {held.end}."
+            )
+        if (end := self.ledger.pending_end()) is not None:
+            self._repeat(end)
+        self._stream(until_caught_up)
+        if self.state is not self.ledger.state:
+            self._publish(self.state)
+        self._upkeep_if_due()
+
+    def _repeat(self, end: int) -> None:
+        """Some tables may have this batch, so it must end exactly where it did."""
+        manifests = self.topics.manifests(self.state.next_offset, end)
+        if not manifests or manifests[-1].offset != end - 1:
+            raise lost_manifests(f"{self.topics.commits}, partition 0, offset {end - 1} is gone.")
+        self._apply(manifests)
+
+    def _stream(self, until_caught_up: bool) -> None:
+        """The ledger says where to start, so Spark's checkpoint is a temporary one."""
+        commits = self.topics.commits
+        source = self.spark.readStream.format("kafka").load(
+            **self.topics.options,
+            assign=json.dumps({commits: [0]}),
+            startingOffsets=json.dumps({commits: {0: self.state.next_offset}}),
+            maxOffsetsPerTrigger=str(_MANIFESTS_AT_A_TIME),
+            # Sequence numbers show a loss, and show compaction too.
+            failOnDataLoss="false",
+        )
+        writer = source.writeStream.foreachBatch(self._on_records)
+        if until_caught_up:
+            query = writer.trigger(availableNow=True).start()
+        else:
+            pause = int(self.settings.interval_seconds * 1000)
+            query = writer.trigger(processingTime=f"{pause} milliseconds").start()
+        try:
+            while not query.awaitTermination(1) and self.failure is None and not self.stop.is_set():
+                pass
+        finally:
+            self.failure = self.failure or _Stopped()
+            with self.busy:
+                query.stop()
+        if not isinstance(self.failure, _Stopped):
+            raise self.failure
+
+    def _on_records(self, records: DataFrame, _batch_id: int) -> None:
+        """Hands a failure to `_stream`, as Spark would wrap it and log its stack."""
+        with self.busy:
+            try:
+                manifests = [] if self.failure else manifests_in(records)
+                for batch in batches(self.state, manifests, self.settings.batch_records):
+                    if not (self.failure or self.stop.is_set()):
+                        self._apply(batch)
+                        self._upkeep_if_due()
+            except Exception as error:
+                self.failure = error
+
+    def _apply(self, batch: Sequence[Manifest]) -> None:
+        started = time.monotonic()
+        state, works = plan(self.state, batch, self.ledger.lake.namespace, self.topics.commits)
+        works = [work for work in works if work.ranges or work.events or self._history_differs(work.entry)]
+        if works:
+            self.ledger.begin(state.next_offset)
+            state.batch += 1
+            with self.ledger.lake.marking(state.batch), ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
+                surveys = list(pool.map(functools.partial(self._apply_table, state.batch), works))
+            lsn = max(found.commit_lsn for found in surveys)
+            state.commit_time = max(state.commit_time, *(found.commit_time for found in surveys))
+            if state.commit_lsn > max(lsn, self.state.commit_lsn):
+                # The last change was to a definition, and only a manifest has a time for it.
+                announced = next(manifest for manifest in reversed(batch) if manifest.tables)
+                state.commit_time = max(state.commit_time, announced.time)
+            state.commit_lsn = max(state.commit_lsn, lsn)
+        settle(state, batch[-1])
+        idle = time.monotonic() - self.saved_at
+        if works or state.entries != self.state.entries or idle > _IDLE_SECONDS:
+            self._publish(state)
+            log.info(
+                "cut",
+                cut=state.cut,
+                end_lsn=format_lsn(state.end_lsn),
+                tables=len(works),
+                records=sum(written.records for work in works for written in work.ranges),
+                seconds=round(time.monotonic() - started, 2),
+            )
+            if waiting := [entry.table for entry in state.entries if entry.waiting and not entry.dropped]:
+                log.warning("these tables wait for `walbridge snapshot`", tables=waiting[:10])
+        self.state = state
+
+    def _apply_table(self, batch: int, work: Work) -> Survey:
+        keeps_history = any_matches(self.history, *work.entry.table)
+        return TableBatch(self.ledger, self.topics, work, batch, keeps_history, self.version_of).apply()
+
+    def _history_differs(self, entry: Entry) -> bool:
+        """The option was switched since the table's last batch."""
+        settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
+        return settled and any_matches(self.history, *entry.table) != (entry.history is not None)
+
+    def _publish(self, state: State) -> None:
+        self.ledger.publish(state)
+        self.saved_at = time.monotonic()
+
+    def _upkeep_if_due(self) -> None:
+        if self.state.cut and upkeep.is_due(self.ledger, self.settings.upkeep_minutes):
+            self.ledger.state = self.state
+            upkeep.upkeep(self.ledger, self.version_of, self.settings.keep_cuts_hours)
+            self.state = self.ledger.state
+
+
+class _Stopped(Exception):
+    """Stands in `failure` once the query is ending for any other reason."""

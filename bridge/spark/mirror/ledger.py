@@ -1,0 +1,126 @@
+"""The table of cuts, as its one writer sees it. It is all the state that the mirror has.
+
+A batch goes in three steps: `begin` notes where it ends, each table commits it, `publish` adds its
+cut. After a crash the same batch is done again, and a table whose snapshot has its number is left alone.
+"""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as f
+from pyspark.sql.types import StructType
+
+from bridge.config import Config
+from bridge.errors import ConfigError, Fenced, SetupError
+from bridge.spark.mirror.lake import Lake, job_session, last_batch
+from bridge.spark.mirror.state import State
+from bridge.spark.session import explained
+
+_COLUMNS = (
+    "cut bigint, as_of timestamp, commit_lsn bigint, commit_time timestamp, end_lsn bigint, "
+    "complete boolean, incomplete array<string>, snapshots map<string, bigint>, state string"
+)
+_WRITER = "walbridge.writer"
+_PENDING = "walbridge.pending"
+
+
+class Ledger:
+    def __init__(self, lake: Lake) -> None:
+        self.lake = lake
+        self._token = uuid.uuid4().hex
+        schema: Any = StructType.fromDDL(_COLUMNS)
+        self.table = lake.find(lake.cuts) or lake.create(lake.cuts, schema, {})
+        self.table.updateProperties().set(_WRITER, self._token).commit()
+        self.state = self._last_state()
+
+    def _last_state(self) -> State:
+        if self.table.currentSnapshot() is None:
+            return State()
+        cuts = self.lake.read(self.lake.cuts)
+        if (last := last_batch(self.table)) is not None:
+            cuts = cuts.where(f.col("cut") >= last)
+        return State.load(cuts.select("cut", "state").orderBy(f.desc("cut")).take(1)[0].state)
+
+    def check_writer(self) -> None:
+        self.table.refresh()
+        if self.table.properties()[_WRITER] != self._token:
+            raise Fenced("Another mirror job has taken over these tables.", "Run one at a time.")
+
+    def pending_end(self) -> int | None:
+        """The offset at which the batch ends that was begun and not published."""
+        batch, end = map(int, self.table.properties().get(_PENDING, "0:0").split(":"))
+        return end if batch == self.state.batch + 1 else None
+
+    def begin(self, end: int) -> None:
+        self.check_writer()
+        self.table.updateProperties().set(_PENDING, f"{self.state.batch + 1}:{end}").commit()
+        # Iceberg stamps snapshots by this clock. If it was set back, they would join the last cut.
+        if (ahead := self.state.as_of - _now()) >= 0:
+            time.sleep((ahead + 1) / 1000)
+
+    def publish(self, state: State, *, settled: bool = True) -> None:
+        """`settled` says that no table is ahead of `state`, so that the present moment shows the cut."""
+        self.check_writer()
+        state.cut += 1
+        if settled:
+            state.as_of = max(_now(), state.as_of)
+        live = [entry for entry in state.entries if not entry.dropped]
+        incomplete = [str(entry.table) for entry in live if not entry.complete]
+        row = {
+            "cut": state.cut,
+            "as_of": state.as_of,
+            "commit_lsn": state.commit_lsn,
+            "commit_time": state.commit_time,
+            "end_lsn": state.end_lsn,
+            "complete": bool(live) and not incomplete,
+            "incomplete": incomplete,
+            "snapshots": {str(entry.table): entry.snapshot_id for entry in live if entry.complete},
+            "state": state.dump(),
+        }
+        # A literal, because a DataFrame made from Python objects needs Python on the executors.
+        parsed = f.from_json(f.lit(json.dumps(row)), _COLUMNS.replace("timestamp", "bigint"))
+        frame = self.lake.spark.range(1, numPartitions=1).select(parsed.alias("row")).select("row.*")
+        times = {"as_of": f.timestamp_millis("as_of"), "commit_time": f.timestamp_micros("commit_time")}
+        with self.lake.marking(state.cut):
+            frame.withColumns(times).writeTo(self.lake.name(self.lake.cuts)).append()
+        self.state = state
+
+
+@contextmanager
+def open_ledger(spark: SparkSession, config: Config) -> Iterator[Ledger]:
+    """Becomes the mirror's writer. A job that is still running stops before its next commit."""
+    if config.format.profile != "native":
+        raise ConfigError(
+            'The mirror needs format.profile = "native": the debezium profile does not carry every value.',
+            "Run a second bridge with that profile, under another name.",
+        )
+    with ExitStack() as held, explained():
+        lake = Lake(job_session(spark), config)
+        if config.mirror.catalog is None:
+            _lock_folder(held, config, lake.namespace)
+        yield Ledger(lake)
+
+
+def _lock_folder(held: ExitStack, config: Config, namespace: str) -> None:
+    """A folder has no catalog server to decide between two writers."""
+    warehouse = config.mirror.warehouse
+    try:
+        warehouse.mkdir(parents=True, exist_ok=True)
+        held.enter_context(FileLock(warehouse / f".{namespace}.lock", timeout=0))
+    except Timeout:
+        raise Fenced(f"Another mirror job is writing to {warehouse}.", "Stop it first.") from None
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write to mirror.warehouse ({warehouse}): {error.strerror}.",
+            "Check the path and its permissions.",
+        ) from None
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,126 @@
+"""Manifests to batches, and a batch to the work of each table. Nothing here touches Spark or Kafka."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from bridge.checkpoint import Range
+from bridge.errors import ConfigError, GapError
+from bridge.spark.mirror.state import Entry, State
+from bridge.spark.topics import Announcement, Manifest
+
+
+@dataclass
+class Work:
+    entry: Entry
+    # The schema before `events`. None for a table that they introduce.
+    first_schema_id: int | None
+    # Each with the offset of its manifest.
+    events: list[tuple[Announcement, int]] = field(default_factory=list)
+    ranges: list[Range] = field(default_factory=list)
+    # Schemas of records that lie in `ranges` and are skipped.
+    skipped_schema_ids: set[int] = field(default_factory=set)
+    # The table was complete throughout, so an inserted key cannot be in the mirror already.
+    trusted: bool = False
+
+
+def reload_remedy(table: object) -> str:
+    name = shlex.quote(str(table))
+    return f"To fill it afresh: `walbridge mirror --reload {name}`, then `walbridge snapshot {name}`."
+
+
+def batches(state: State, manifests: Sequence[Manifest], most_records: int) -> Iterator[list[Manifest]]:
+    """Whole manifests, so whole transactions. Positions start again only where a batch does."""
+    batch: list[Manifest] = []
+    records = 0
+    for manifest in manifests:
+        if manifest.offset < state.next_offset:
+            continue
+        size = sum(written.records for written in manifest.ranges)
+        if batch and ((records and records + size > most_records) or _restarts(batch[-1], manifest)):
+            yield batch
+            batch, records = [], 0
+        batch.append(manifest)
+        records += size
+    if batch:
+        yield batch
+
+
+def _restarts(previous: Manifest | State, manifest: Manifest) -> bool:
+    return manifest.source != previous.source or manifest.end_lsn < previous.end_lsn
+
+
+def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str) -> tuple[State, list[Work]]:
+    """The state after the batch, as far as manifests tell it, and the tables that have work."""
+    state = before.model_copy(deep=True)
+    entries = state.tables
+    by_topic = {entry.topic: entry for entry in sorted(state.entries, key=lambda entry: not entry.dropped)}
+    works = {table: Work(entry, entry.schema_id, trusted=entry.complete) for table, entry in entries.items()}
+    for manifest in batch:
+        _check(state, manifest, commits)
+        if state.source and _restarts(state, manifest):
+            state.commit_lsn = 0
+            for entry in state.entries:
+                entry.loaded_lsn = 0
+        for event in manifest.tables:
+            if event.table not in entries:
+                entries[event.table] = state.add(namespace, event.table, event.topic, event.schema_id)
+                works[event.table] = Work(entries[event.table], None, trusted=True)
+            by_topic[event.topic] = entries[event.table]
+            _note(works[event.table], event, manifest)
+            if event.change in ("added", "altered", "dropped"):
+                state.commit_lsn = max(state.commit_lsn, event.position.commit_lsn)
+        for written in manifest.ranges:
+            # The message topic has no table.
+            if (owner := by_topic.get(written.topic)) and not _skips(owner, manifest):
+                works[owner.table].ranges.append(written)
+        for topic in manifest.incomplete & by_topic.keys():
+            works[by_topic[topic].table].trusted = False
+        state.next_offset, state.sequence = manifest.offset + 1, manifest.sequence
+        state.source, state.end_lsn = manifest.source, manifest.end_lsn
+    return state, list(works.values())
+
+
+def _skips(entry: Entry, manifest: Manifest) -> bool:
+    return manifest.offset < entry.skip_below or 0 < manifest.end_lsn <= entry.loaded_lsn
+
+
+def _note(work: Work, event: Announcement, manifest: Manifest) -> None:
+    entry = work.entry
+    if _skips(entry, manifest) or event.position.commit_lsn < entry.loaded_lsn:
+        work.skipped_schema_ids |= {entry.schema_id}
+        work.first_schema_id = event.schema_id
+    elif event.change == "added" or event.schema_id != entry.schema_id or work.first_schema_id is None:
+        work.events.append((event, manifest.offset))
+    if event.topic != entry.topic:
+        entry.offsets = {}
+    entry.topic, entry.schema_id, entry.dropped = event.topic, event.schema_id, event.change == "dropped"
+
+
+def _check(state: State, manifest: Manifest, commits: str) -> None:
+    if manifest.profile != "native":
+        raise ConfigError(
+            f"The bridge writes the {manifest.profile} profile, and the mirror needs the native one.",
+            "Run a second bridge with that profile, under another name.",
+        )
+    if state.sequence is not None and manifest.sequence != state.sequence + 1:
+        raise lost_manifests(
+            f"{commits}, partition 0, offset {manifest.offset} has commit record {manifest.sequence}, "
+            f"and the mirror needs {state.sequence + 1} next."
+        )
+
+
+def lost_manifests(evidence: str) -> GapError:
+    return GapError(
+        f"Kafka no longer has the commit records that the mirror needs. {evidence}",
+        "To fill it afresh: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
+    )
+
+
+def settle(state: State, last: Manifest) -> None:
+    """Says which tables are complete, once each has the batch that ends in `last`."""
+    for entry in state.entries:
+        if entry.loaded_lsn <= last.end_lsn:
+            entry.loaded_lsn = 0
+        unfilled = entry.waiting or entry.loaded_lsn or entry.snapshot_id is None
+        entry.complete = not (unfilled or entry.topic in last.incomplete or last.phase == "preparing")

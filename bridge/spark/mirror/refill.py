@@ -1,0 +1,81 @@
+"""The two ways to fill a table afresh: wait for a new snapshot from the bridge, or load it directly."""
+
+import time
+from collections.abc import Iterable
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as f
+
+from bridge.catalog.shape import TableName
+from bridge.errors import BridgeError, ConfigError
+from bridge.lsn import format_lsn
+from bridge.spark.mirror.definition import Definition, define
+from bridge.spark.mirror.lake import BATCH
+from bridge.spark.mirror.ledger import Ledger
+from bridge.spark.mirror.state import Entry, State
+from bridge.spark.topics import Announcement, Topics, matching
+from bridge.spark.versions import Version
+
+
+def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | TableName]) -> list[TableName]:
+    """Gives up what Kafka now holds for the tables. Each goes on at its next truncate record.
+
+    If that is all tables, the manifests so far are given up too.
+    """
+    end = topics.own_extent(topics.commits).end
+    catalog = topics.catalog()
+    state = ledger.state.model_copy(deep=True)
+    chosen: set[TableName] = set()
+    for pattern in patterns:
+        if not (found := matching(pattern, catalog)):
+            raise ConfigError(f"No captured table matches {pattern}.", "`walbridge status` lists the tables.")
+        chosen.update(found)
+    jump = all(table in chosen for table, found in catalog.items() if found.change != "dropped")
+    for table in sorted(catalog if jump else chosen):
+        entry = _entry(state, ledger, catalog[table])
+        entry.waiting, entry.complete, entry.history, entry.offsets = True, False, None, {}
+        entry.skip_below, entry.loaded_lsn = end, 0
+        if jump:
+            present = catalog[table]
+            entry.topic, entry.schema_id = present.topic, present.schema_id
+            entry.dropped = present.change == "dropped"
+    if jump:
+        # A batch that was begun is never finished.
+        state.next_offset, state.sequence, state.batch = end, None, state.batch + 1
+    ledger.publish(state, settled=False)
+    return sorted(table for table in chosen if catalog[table].change != "dropped")
+
+
+def load_table(ledger: Ledger, table: TableName, version: Version, rows: DataFrame, lsn: int) -> None:
+    """Replaces the mirror of a table by its rows as of `lsn`. The job applies what commits from there on.
+
+    Call `reload_tables` first, and only then take the snapshot, with the ledger held throughout.
+    `rows` has the slots of `Definition.of(version).columns` (`c<number>`), and `_overflow`.
+    """
+    state = ledger.state.model_copy(deep=True)
+    entry = state.tables[table]
+    if not entry.waiting or lsn < state.end_lsn:
+        raise BridgeError(f"The mirror of {table} cannot be loaded as of {format_lsn(lsn)}: it is past that.")
+    lake = ledger.lake
+    stored, definition = define(lake, entry.target, Definition.of(version), reset=True)
+    now = time.time_ns() // 1000
+    metadata = {
+        "_commit_lsn": f.lit(lsn - 1),
+        "_commit_time": f.timestamp_micros(f.lit(now)),
+        # Tells equal rows apart in a table without a key.
+        "_total_order": f.monotonically_increasing_id(),
+        "_missing": f.lit(None),
+    }
+    ledger.check_writer()
+    # Marked as the last batch, so that the next one is not taken for done.
+    writer = definition.to_names(rows.withColumns(metadata)).writeTo(lake.name(entry.target))
+    writer.option(f"snapshot-property.{BATCH}", str(state.batch)).overwrite(f.lit(True))
+    stored.refresh()
+    entry.snapshot_id, entry.batch = stored.currentSnapshot().snapshotId(), state.batch
+    entry.waiting, entry.loaded_lsn = False, lsn
+    ledger.publish(state, settled=False)
+
+
+def _entry(state: State, ledger: Ledger, present: Announcement) -> Entry:
+    known = state.tables.get(present.table)
+    return known or state.add(ledger.lake.namespace, present.table, present.topic, present.schema_id)

@@ -1,0 +1,208 @@
+"""One table's part of a batch: read it, check it, and write the history and the mirror."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as f
+
+from bridge.errors import DataError, GapError
+from bridge.spark.mirror import staging
+from bridge.spark.mirror.definition import HISTORY, MIRROR, Definition, define
+from bridge.spark.mirror.eras import Era, eras_of
+from bridge.spark.mirror.lake import BATCH, commit_nothing, has_rows, last_batch
+from bridge.spark.mirror.ledger import Ledger
+from bridge.spark.mirror.plan import Work, reload_remedy
+from bridge.spark.mirror.staging import Survey, after
+from bridge.spark.mirror.writes import Changes, Writer
+from bridge.spark.topics import Position, Topics
+from bridge.spark.versions import Field, Version
+
+
+@dataclass
+class TableBatch:
+    """`apply` brings `work.entry` up to date too, and does so alike when the batch is repeated."""
+
+    ledger: Ledger
+    topics: Topics
+    work: Work
+    batch: int
+    keeps_history: bool
+    version_of: Callable[[int], Version]
+
+    def apply(self) -> Survey:
+        entry = self.work.entry
+        eras = eras_of(self.work, self.version_of)
+        with self._changes(eras) as changes:
+            truncates = staging.truncates(changes.staged) if "t" in changes.found.operations else []
+            # A truncate makes everything before it irrelevant to the mirror.
+            last = truncates[-1][0] if truncates else None
+            live = self._part(changes, after(last)) if last else changes
+            resumes = entry.waiting
+            entry.waiting = not self._can_follow(eras, live, last)
+            if self.keeps_history:
+                self._write_history(eras, changes, truncates, resumes)
+            if entry.waiting or not self.keeps_history:
+                entry.history = None
+            if not entry.waiting:
+                self._write_mirror(eras[-1], live, replace=last is not None or len(eras) > 1)
+            return changes.found
+
+    @contextmanager
+    def _changes(self, eras: list[Era]) -> Iterator[Changes]:
+        entry, ranges, trusted = self.work.entry, self.work.ranges, self.work.trusted
+        ids = {version.id for era in eras for version in era.versions} | self.work.skipped_schema_ids
+        versions = [self.version_of(schema_id) for schema_id in sorted(ids)]
+        if not ranges:
+            nothing = self.ledger.lake.spark.range(0).selectExpr(
+                "0 AS `partition`", "id AS `offset`", "X'' AS value"
+            )
+            yield Changes(staging.stage(nothing, versions), versions, Survey(), trusted)
+            return
+        spans = staging.spans_of(entry, ranges, self.topics)
+        records = self.topics.read(entry.topic, spans)
+        staged = staging.stage(records, versions).persist()
+        try:
+            found = staging.survey(staged, versions, trusted=trusted)
+            staging.check(found, entry, ranges, records, staged)
+            entry.offsets |= {number: span.end for number, span in spans.items()}
+            changes = Changes(staged, versions, found, trusted)
+            yield self._part(changes, f"_commit_lsn >= {entry.loaded_lsn}") if entry.loaded_lsn else changes
+        finally:
+            staged.unpersist()
+
+    def _part(self, changes: Changes, condition: str) -> Changes:
+        if not changes.found.operations:
+            return changes
+        part = changes.staged.where(condition)
+        return replace(
+            changes, staged=part, found=staging.survey(part, changes.versions, trusted=changes.trusted)
+        )
+
+    def _can_follow(self, eras: list[Era], live: Changes, truncate: Position | None) -> bool:
+        """Whether the last era has no rows from before it to account for."""
+        entry, era = self.work.entry, eras[-1]
+        if entry.waiting and truncate is None:
+            return False
+        if era.start is None or (truncate is not None and truncate > era.start):
+            return True
+        emptied = truncate is not None or not self._had_rows()
+        if emptied and not self._part(live, f"NOT {after(era.start)}").found.operations:
+            return True
+        # After another table or another key, the bridge sends a truncate by itself.
+        unmended = [era for era in eras if era.start and (truncate is None or era.start >= truncate)]
+        if (columns := unmended[0].retyped) and all(era.retyped for era in unmended):
+            raise self._retyped(unmended[0], *columns, live.staged)
+        return False
+
+    def _had_rows(self) -> bool:
+        entry = self.work.entry
+        if entry.snapshot_id is None:
+            return False
+        return not self.ledger.lake.read(entry.target, entry.snapshot_id).isEmpty()
+
+    def _retyped(self, era: Era, old: Field, new: Field, staged: DataFrame) -> DataError:
+        entry = self.work.entry
+        first = staged.where(f.col("schema_id") == era.versions[0].id).select("partition", "offset")
+        found = first.orderBy("partition", "offset").take(1)
+        topic, (partition, offset) = (
+            (entry.topic, found[0]) if found else (self.topics.commits, (0, era.announced_at))
+        )
+        return DataError(
+            f"The column {new.name} of {entry.table} changed from {old.declared} to {new.declared}, "
+            f"which Iceberg cannot follow: {topic}, partition {partition}, offset {offset}.",
+            reload_remedy(entry.table),
+        )
+
+    def _write_mirror(self, era: Era, changes: Changes, *, replace: bool) -> None:
+        entry, lake = self.work.entry, self.ledger.lake
+        table, definition = self._define(entry.target, era.definition(MIRROR), reset=replace)
+        written_by = last_batch(table)
+        if written_by != self.batch:
+            if not replace and (
+                written_by not in (None, entry.batch) or _lost_its_snapshots(table, entry.snapshot_id)
+            ):
+                raise GapError(
+                    f"The Iceberg table {entry.target} is not as the mirror left it: "
+                    "it was dropped or rolled back.",
+                    reload_remedy(entry.table),
+                )
+            self.ledger.check_writer()
+            if changes.found.operations or replace:
+                Writer(lake, entry.target, definition, changes).mirror(
+                    replace=replace, empty=not has_rows(table)
+                )
+        entry.snapshot_id, entry.batch = self._snapshot_id(table), self.batch
+
+    def _write_history(
+        self, eras: list[Era], changes: Changes, truncates: list[tuple[Position, int]], resumes: bool
+    ) -> None:
+        """Each era has a history table of its own."""
+        entry = self.work.entry
+        for era, following in zip(eras, [*eras[1:], None], strict=True):
+            start, end = era.start, following.start if following else None
+            if resumes:
+                if not truncates or (end and end < truncates[0][0]):
+                    continue
+                start = max(start or truncates[0][0], truncates[0][0])
+            if following is None and entry.waiting:
+                return
+            inside = ([after(start)] if start else []) + ([f"NOT {after(end)}"] if end else [])
+            part = self._part(changes, " AND ".join(inside)) if inside else changes
+            if start:
+                entry.history = None
+            if following and entry.history is None and not part.found.operations:
+                continue
+            own = [
+                (at, time) for at, time in truncates if (not start or at > start) and (not end or at <= end)
+            ]
+            self._extend_history(era, part, own, seeded=not start)
+
+    def _extend_history(
+        self, era: Era, changes: Changes, truncates: list[tuple[Position, int]], *, seeded: bool
+    ) -> None:
+        entry, lake = self.work.entry, self.ledger.lake
+        starts = entry.history is None
+        target = entry.history or entry.start_history()
+        # A batch that was given up may have left a table under the next name.
+        while (
+            starts
+            and (found := lake.find(target))
+            and last_batch(found) not in (None, entry.batch, self.batch)
+        ):
+            target = entry.start_history()
+        if seeded and starts and entry.snapshot_id is not None and not has_rows(lake.find(target)):
+            self._seed_history(target, era.versions[0])
+        table, definition = self._define(target, era.definition(HISTORY), reset=False)
+        if last_batch(table) != self.batch and changes.found.operations:
+            self.ledger.check_writer()
+            Writer(lake, target, definition, changes).history(truncates)
+        entry.history_snapshot_id = self._snapshot_id(table)
+
+    def _seed_history(self, target: str, version: Version) -> None:
+        """A history that starts late starts with the rows that the mirror has."""
+        entry, lake = self.work.entry, self.ledger.lake
+        rows = Definition.of(version).to_slots(lake.read(entry.target, entry.snapshot_id))
+        types = ((field.number, rows.schema[f"c{field.number}"].dataType) for field in version.fields)
+        _, definition = self._define(target, Definition.of(version, HISTORY).widened(types), reset=False)
+        current = definition.to_names(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"))
+        current.writeTo(lake.name(target)).option(f"snapshot-property.{BATCH}", str(entry.batch)).append()
+
+    def _define(self, target: str, wanted: Definition, *, reset: bool) -> tuple[Any, Definition]:
+        try:
+            return define(self.ledger.lake, target, wanted, reset=reset)
+        except DataError as error:
+            table = self.work.entry.table
+            raise DataError(f"{table}: {error.cause}", reload_remedy(table)) from None
+
+    def _snapshot_id(self, table: Any) -> int:
+        table.refresh()
+        if last_batch(table) != self.batch:
+            commit_nothing(table, self.batch)
+        return int(table.currentSnapshot().snapshotId())
+
+
+def _lost_its_snapshots(table: Any, snapshot_id: int | None) -> bool:
+    return snapshot_id is not None and table.currentSnapshot() is None

@@ -1,0 +1,147 @@
+"""Starts a local Spark session, and turns failures in the JVM into errors with a remedy."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from bridge import jars
+from bridge.config import Config, load_config
+from bridge.errors import BridgeError, GapError, SetupError, Unavailable
+
+ConfigSource: TypeAlias = Config | str | os.PathLike[str]
+
+_NEWEST_JAVA = 21
+_LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
+_KAFKA = "org.apache.kafka."
+
+
+def as_config(config: ConfigSource) -> Config:
+    return config if isinstance(config, Config) else load_config(config)
+
+
+def start_session(
+    config: ConfigSource | None = None, settings: Mapping[str, str] | None = None
+) -> SparkSession:
+    """A local session with the jars that walbridge needs; under spark-submit, the submitted session.
+
+    With `config`, the session can query the mirror in SQL. `settings` override Spark's and ours.
+    """
+    loaded = None if config is None else as_config(config)
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    own = {} if submitted or SparkContext._active_spark_context else _local_settings(loaded)
+    with explained():
+        chosen = SparkConf(loadDefaults=False).setAll(list({**own, **(settings or {})}.items()))
+        spark = SparkSession.builder.config(conf=chosen).getOrCreate()
+    if loaded:
+        # Imported here because the mirror builds on this module.
+        from bridge.spark.mirror.lake import attach_catalog
+
+        attach_catalog(spark, loaded)
+    return spark
+
+
+def _local_settings(config: Config | None) -> dict[str, str]:
+    os.environ["JAVA_HOME"] = str(jars.find_java(_NEWEST_JAVA).parents[1])
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    # PySpark would log each failed query with its whole stack.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(name).disabled = True
+    level = "warn" if config and config.monitor.log_level == "debug" else "off"
+    return {
+        "spark.master": "local[*]",
+        "spark.app.name": "walbridge",
+        "spark.jars": ",".join(jar.as_uri() for jar in jars.fetch("spark")),
+        "spark.driver.memory": config.mirror.memory if config else "2g",
+        "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} "
+        f"-Dwalbridge.spark.log={level} -XX:+UseParallelGC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.ui.retainedExecutions": "20",
+        # Within one process, replanning between stages costs more than it saves.
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
+        "spark.sql.catalogImplementation": "in-memory",
+    }
+
+
+def jvm(spark: SparkSession) -> Any:
+    if not hasattr(spark, "_jsparkSession"):
+        raise SetupError("walbridge does not work over Spark Connect.", "Run it with spark-submit.")
+    return spark._jvm
+
+
+def java_class(spark: SparkSession, name: str) -> Any:
+    found = getattr(jvm(spark), name)
+    if type(found).__name__ == "JavaPackage":
+        raise _jar_missing(name)
+    return found
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Raises what Spark raises as a `BridgeError`."""
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        raise _explain(error) from error
+
+
+def _explain(error: Exception) -> BridgeError:
+    causes = _causes(error)
+    deepest = causes[-1][1]
+    for kind, message in causes:
+        if kind.startswith(_KAFKA) and kind.endswith("AuthenticationException"):
+            return SetupError(
+                f"Kafka refused Spark's connection: {message} ({deepest}).",
+                "Check the password and the certificates in [kafka].",
+            )
+        if kind.startswith(_KAFKA) and kind.endswith("AuthorizationException"):
+            return SetupError(
+                f"Kafka denied Spark access: {message}",
+                "Allow Read and Describe on the bridge's topics and on groups named walbridge-<name>*.",
+            )
+        if kind.endswith(("OffsetOutOfRangeException", "KafkaIllegalStateException")):
+            return GapError(
+                f"Kafka dropped records while Spark read them: {message}",
+                "Run the command again to see which, and how to recover.",
+            )
+        if kind.endswith("TimeoutException"):
+            return Unavailable(
+                f"Spark got no answer from Kafka: {message}",
+                "Check kafka.bootstrap_servers, security.protocol, and that the brokers are up.",
+            )
+        if kind == "java.lang.OutOfMemoryError":
+            return SetupError(
+                "Spark ran out of memory.", "Raise mirror.memory, or lower mirror.batch_records."
+            )
+        if "Failed to find data source" in message or "AVRO_NOT_LOADED" in message:
+            return _jar_missing("its Kafka or Avro module")
+    return BridgeError(f"Spark failed: {deepest}", 'monitor.log_level = "debug" shows Spark\'s own log.')
+
+
+def _causes(error: Exception) -> list[tuple[str, str]]:
+    """The class and first line of each exception in the chain, outermost first."""
+    java = error.java_exception if isinstance(error, Py4JJavaError) else getattr(error, "_origin", None)
+    if java is None:
+        return [(type(error).__name__, str(error).strip().partition("\n")[0])]
+    causes: list[tuple[str, str]] = []
+    while java is not None and len(causes) < 20:
+        kind = java.getClass().getName()
+        causes.append((kind, (java.getMessage() or kind).strip().partition("\n")[0]))
+        java = java.getCause()
+    return causes
+
+
+def _jar_missing(what: str) -> SetupError:
+    return SetupError(
+        f"This Spark session lacks {what}.",
+        "Start it with the packages that docs/spark.md lists, or with bridge.spark.start_session().",
+    )

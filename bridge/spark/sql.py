@@ -1,0 +1,28 @@
+"""Names and values as Spark SQL, in forms that no session setting reads differently."""
+
+from pyspark.sql.types import DataType
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def text(value: str) -> str:
+    return f"CAST(X'{value.encode().hex()}' AS STRING)"
+
+
+def cast(expression: str, kind: DataType) -> str:
+    return f"CAST({expression} AS {kind.simpleString()})"
+
+
+def case(subject: str, branches: dict[int, str]) -> str:
+    """Null where no branch matches. Without branches it is an untyped null."""
+    whens = " ".join(f"WHEN {value} THEN {result}" for value, result in branches.items())
+    return f"CASE {subject} {whens} END" if branches else "NULL"
+
+
+def exact_json(value: str) -> str:
+    """By default, JSON has times in the session's zone and drops their microseconds."""
+    time = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+    formats = f"'timestampFormat', '{time}x', 'timestampNTZFormat', '{time}'"
+    return f"to_json({value}, map('timeZone', 'UTC', {formats}))"

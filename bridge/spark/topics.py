@@ -1,0 +1,205 @@
+"""The bridge's topics as Spark reads them: raw records, offsets, manifests and the catalog."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import max_by
+
+from bridge.catalog.shape import TableName
+from bridge.checkpoint import Range
+from bridge.config import Config
+from bridge.errors import ConfigError, DataError, SetupError
+from bridge.formats import catalog_topic, commits_topic, decode_fixed
+from bridge.patterns import Pattern
+from bridge.spark.security import java_properties
+from bridge.spark.session import java_class, jvm
+
+_Found = TypeVar("_Found")
+
+
+class Position(NamedTuple):
+    """Orders all changes."""
+
+    commit_lsn: int
+    total_order: int
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """What a manifest or the catalog says about a table that has a topic."""
+
+    table: TableName
+    change: str
+    topic: str
+    schema_id: int
+    position: Position
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A commit record. `schemas/commit.avsc` describes the fields."""
+
+    offset: int
+    sequence: int
+    phase: str
+    profile: str
+    # Positions compare only within one source.
+    source: str
+    end_lsn: int
+    # Of the last source transaction, or else the bridge's clock; in microseconds.
+    time: int
+    ranges: tuple[Range, ...]
+    tables: tuple[Announcement, ...]
+    incomplete: frozenset[str]
+
+
+class Topics:
+    """Reads committed records only. Close it, or use it in a `with`."""
+
+    def __init__(self, spark: SparkSession, config: Config) -> None:
+        self.spark = spark
+        self.commits = commits_topic(config.name)
+        self.timeout_seconds = config.kafka.timeout_seconds
+        self._catalog = catalog_topic(config.name)
+        timeout = str(int(self.timeout_seconds * 1000))
+        properties = {
+            "request.timeout.ms": timeout,
+            "default.api.timeout.ms": timeout,
+            **java_properties(config.kafka, config.mirror.kafka_properties),
+        }
+        self.options = {
+            "kafka.max.poll.records": "5000",
+            # Spark reuses a consumer only after its last fetch has returned.
+            "kafka.fetch.max.wait.ms": "100",
+            # With one name Spark keeps its consumers between batches. It never joins the group.
+            "kafka.group.id": f"{config.transactional_id}-spark",
+            **{f"kafka.{name}": value for name, value in properties.items()},
+            "kafka.isolation.level": "read_committed",
+            "kafka.allow.auto.create.topics": "false",
+        }
+        self._admin = java_class(spark, "org.apache.kafka.clients.admin.AdminClient").create(properties)
+
+    def __enter__(self) -> "Topics":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._admin.close(jvm(self.spark).java.time.Duration.ZERO)
+
+    def extent(self, topic: str) -> dict[int, Span]:
+        """What each partition holds, up to its first open transaction. Empty if the topic is missing."""
+        try:
+            described = self._admin.describeTopics([topic]).allTopicNames().get()[topic]
+        except Py4JJavaError as error:
+            if "UnknownTopicOrPartitionException" in error.java_exception.toString():
+                return {}
+            raise
+        count = described.partitions().size()
+        kafka = jvm(self.spark).org.apache.kafka
+        admin = kafka.clients.admin
+        partitions = [kafka.common.TopicPartition(topic, number) for number in range(count)]
+        committed = admin.ListOffsetsOptions(kafka.common.IsolationLevel.READ_COMMITTED)
+        starts, ends = (
+            self._admin.listOffsets(dict.fromkeys(partitions, edge), committed).all().get()
+            for edge in (admin.OffsetSpec.earliest(), admin.OffsetSpec.latest())
+        )
+        return {
+            number: Span(starts.get(partition).offset(), ends.get(partition).offset())
+            for number, partition in enumerate(partitions)
+        }
+
+    def own_extent(self, topic: str) -> Span:
+        """Of the commits or the catalog topic."""
+        if extent := self.extent(topic):
+            return extent[0]
+        raise SetupError(f"The topic {topic} does not exist.", "Start the bridge first: walbridge run")
+
+    def read(self, topic: str, spans: Mapping[int, Span]) -> DataFrame:
+        """Raw records. Offsets that Kafka has dropped are left out, so callers count what they get."""
+        return self.spark.read.format("kafka").load(
+            **self.options,
+            assign=json.dumps({topic: list(spans)}),
+            startingOffsets=json.dumps({topic: {number: span.start for number, span in spans.items()}}),
+            endingOffsets=json.dumps({topic: {number: span.end for number, span in spans.items()}}),
+            failOnDataLoss="false",
+        )
+
+    def manifests(self, start: int, end: int | None = None) -> list[Manifest]:
+        """The commit records from offset `start`, up to `end` or to the last."""
+        end = self.own_extent(self.commits).end if end is None else end
+        return manifests_in(self.read(self.commits, {0: Span(start, end)})) if start < end else []
+
+    def catalog(self) -> dict[TableName, Announcement]:
+        """The latest word on each table that has had a topic."""
+        records = self.read(self._catalog, {0: self.own_extent(self._catalog)})
+        latest = records.groupBy("key").agg(max_by("value", "offset").alias("value")).dropna()
+        found = _announcements(decode_fixed("catalog", bytes(row.value)) for row in latest.collect())
+        return {announcement.table: announcement for announcement in found}
+
+
+def manifests_in(records: DataFrame) -> list[Manifest]:
+    rows = records.select("topic", "offset", "value").collect()
+    return [_manifest(*row) for row in sorted(rows, key=lambda row: row.offset)]
+
+
+def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
+    try:
+        record = decode_fixed("commit", bytes(framed or b""))
+    except DataError as error:
+        raise DataError(f"{topic}, partition 0, offset {offset}: {error.cause}", error.remedy) from None
+    last = record["last_transaction"]
+    return Manifest(
+        offset=offset,
+        sequence=record["sequence"],
+        phase=record["phase"],
+        profile=record["profile"],
+        source=f"{record['system_id']}/{record['database']}",
+        end_lsn=record["end_lsn"],
+        time=last["commit_time"] if last else record["written_at"],
+        ranges=tuple(Range(**written) for written in record["ranges"]),
+        tables=_announcements(record["tables"]),
+        incomplete=frozenset(record["incomplete"]),
+    )
+
+
+def _announcements(records: Iterable[dict[str, Any]]) -> tuple[Announcement, ...]:
+    return tuple(
+        Announcement(
+            TableName(record["schema"], record["table"]),
+            record["change"],
+            record["topic"],
+            record["value_schema_id"],
+            Position(record["commit_lsn"], record["total_order"]),
+        )
+        for record in records
+        if record["topic"] is not None and record["value_schema_id"] is not None
+    )
+
+
+def matching(pattern: str | TableName, tables: Iterable[TableName]) -> list[TableName]:
+    """A name as walbridge prints it means that table alone, even if another differs only by case."""
+    known = list(tables)
+    if exact := [table for table in known if str(table) in (str(pattern), f"public.{pattern}")]:
+        return exact
+    try:
+        parsed = Pattern.parse(pattern.sql if isinstance(pattern, TableName) else pattern, 2)
+    except ValueError as error:
+        raise ConfigError(f"{error}.") from None
+    return [table for table in known if parsed.matches(*table)]
+
+
+def find_table(name: str | TableName, tables: Mapping[TableName, _Found], where: str) -> _Found:
+    found = matching(name, tables)
+    if len(found) == 1:
+        return tables[found[0]]
+    choices = ", ".join(sorted(map(str, found or tables))[:10]) or "none"
+    cause = f"{name} names several tables." if found else f"There is no table {name} in {where}."
+    raise ConfigError(cause, f"Tables there: {choices}.")
