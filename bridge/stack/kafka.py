@@ -126,7 +126,7 @@ class KafkaBroker(Server):
         return {
             **_PROPERTIES,
             "node.id": self.node_id,
-            "log.dirs": str(self.folder / "data"),
+            "log.dirs": "data",  # relative, because Kafka would split a path at a comma
             "controller.quorum.voters": ",".join(f"{b.node_id}@{b.address('CONTROLLER')}" for b in brokers),
             "listeners": ",".join(f"{name}://{self.address(name)}" for name in listeners),
             "listener.security.protocol.map": ",".join(f"{name}:{kind}" for name, kind in listeners.items()),
@@ -144,13 +144,13 @@ class KafkaBroker(Server):
         environment = os.environ | {"CLASSPATH": os.pathsep.join(map(str, jars.fetch("kafka")))}
         java: list[str | Path] = [jars.find_java(), *_LOGGING]
         if not (self.folder / "data" / "meta.properties").exists():
-            options = ["-t", self.cluster.cluster_id, "-c", str(file), *self.cluster.format_options]
+            options = ["-t", self.cluster.cluster_id, "-c", file.name, *self.cluster.format_options]
             command = [*java, *QUICK_JVM, "kafka.tools.StorageTool", "format", *options]
-            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
             if done.returncode:
                 reason = " ".join((done.stderr + done.stdout).split())[:400]
                 raise SetupError(f"Kafka cannot format its storage: {reason}", f"Check {file}.")
-        self._spawn([*java, *self.cluster.jvm_options, "kafka.Kafka", file], env=environment)
+        self._spawn([*java, *self.cluster.jvm_options, "kafka.Kafka", file], self.folder, env=environment)
 
     def _is_ready(self) -> bool:
         return _READY in self._output()

@@ -30,6 +30,13 @@ _SETTINGS: dict[str, str | int] = {
 }
 _STOP_SIGNALS = {"fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 _STATUS_LINE = 7  # of postmaster.pid
+# From PostgreSQL 15, DROP DATABASE waits for every process to acknowledge it, and the supervisor of
+# pglogical 2.4.2 never does. So end the supervisor when it is waited for; the server starts another.
+_WATCHDOG = r"""
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE backend_type = 'pglogical supervisor'
+  AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ProcSignalBarrier') \watch 0.25
+"""
 
 
 class PostgresServer(Server):
@@ -49,13 +56,15 @@ class PostgresServer(Server):
         super().__init__(folder)
         self.settings = dict(settings or {})
         self.hba = hba
-        self._find_binaries = (lambda: binaries) if binaries else (lambda: find_binaries(version))
+        self._version = version
+        self._given_binaries = binaries
         self._account = server_account()
         self._home = self.folder / "home"
+        self._watchdog: subprocess.Popen[bytes] | None = None
 
     @functools.cached_property
     def binaries(self) -> Binaries:
-        return self._find_binaries()
+        return self._given_binaries or find_binaries(self._version)
 
     @property
     def bin(self) -> Path:
@@ -84,6 +93,26 @@ class PostgresServer(Server):
     @property
     def dsn(self) -> str:
         return f"host={HOST} port={self.port} user={SUPERUSER} password={self.password} dbname=postgres"
+
+    def wait_ready(self) -> None:
+        super().wait_ready()
+        if self._child and not self._watchdog and self.binaries.has_pglogical:
+            # psql exits by itself when the server goes away.
+            self._watchdog = subprocess.Popen(
+                [
+                    self.bin / "psql",
+                    "--no-psqlrc",
+                    "--no-password",
+                    "-f",
+                    self.add_file("watch.sql", _WATCHDOG),
+                ],
+                cwd="/",
+                env=self._client_environment() | {"PGAPPNAME": "stack watchdog"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
 
     def stop(self, mode: Literal["fast", "immediate"] = "fast") -> None:
         self._end(_STOP_SIGNALS[mode])
@@ -117,11 +146,10 @@ class PostgresServer(Server):
         self.run("pg_basebackup", f"--port={primary.port}", "-D", self.data, "-c", "fast", "-N", *options)
 
     def _run(self, program: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
-        login = {"PGHOST": HOST, "PGPORT": str(self.port), "PGUSER": SUPERUSER, "PGPASSWORD": self.password}
         return subprocess.run(
             [self.bin / program, *arguments],
             cwd="/",
-            env=self._environment() | login,
+            env=self._client_environment(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -131,14 +159,26 @@ class PostgresServer(Server):
     def _environment(self) -> dict[str, str]:
         return self.binaries.environment | {"HOME": str(self.home), "LC_ALL": "C"}
 
+    def _client_environment(self) -> dict[str, str]:
+        login = {"PGHOST": HOST, "PGPORT": str(self.port), "PGUSER": SUPERUSER, "PGPASSWORD": self.password}
+        return self._environment() | login
+
+    def _forget(self) -> None:
+        super()._forget()
+        if self._watchdog:
+            self._watchdog.kill()
+            self._watchdog.wait()
+            self._watchdog = None
+
     def _launch(self) -> None:
+        self._forget()
         if not self.data.exists():
             self._create_cluster()
         settings = self._default_settings() | self.settings | {"port": self.port}
         self.add_file("data/stack.conf", "".join(f"{k} = {_quoted(v)}\n" for k, v in settings.items()))
         if self.hba is not None:
             self.add_file("data/pg_hba.conf", self.hba)
-        command = [self.bin / "postgres", "-D", self.data]
+        command: list[str | Path] = [self.bin / "postgres", "-D", self.data]
         self._spawn(command, env=self._environment(), **self._account.process_options)
 
     def _create_cluster(self) -> None:

@@ -171,7 +171,7 @@ class Server(ABC):
     def _remembered(self, key: str, make: Callable[[], T]) -> T:
         return remembered(self.folder / "server.json", key, make)
 
-    def _spawn(self, command: Sequence[str | Path], **options: Any) -> None:
+    def _spawn(self, command: Sequence[str | Path], cwd: Path = Path("/"), **options: Any) -> None:
         with self.log.open("ab") as log:
             self._log_start = log.tell()
             self._child = subprocess.Popen(
@@ -179,7 +179,7 @@ class Server(ABC):
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd="/",
+                cwd=cwd,
                 start_new_session=True,
                 **options,
             )

@@ -63,7 +63,9 @@ def _subjects(store: Store, request: Request, path: list[str]) -> object:
         case "GET", [subject, "versions"]:
             return list(store.versions(subject))
         case "POST", [subject, "versions"]:
-            return _version(store, subject, store.register(subject, request.schema()))
+            # Only the id: a client may not count on more, since older registries send no more.
+            number = store.register(subject, request.schema())
+            return {"id": store.subjects[subject][number]}
         case "GET", [subject, "versions", version]:
             return _version(store, subject, store.version_number(subject, version))
         case "DELETE", [subject, "versions", version] if not request.flag("permanent"):
