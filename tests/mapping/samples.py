@@ -311,8 +311,9 @@ SAMPLES = (
     Sample("public.cube", ("(1,2),(3,4)",), has_binary=False),
 )
 
-# For a server that has PostGIS and pgvector.
+# For PostgreSQL 17 or later, with PostGIS and pgvector.
 EXTENSION_SAMPLES = (
+    Sample("interval", ("1 day",), overflowing=("infinity", "-infinity")),
     Sample(
         "public.geometry",
         (

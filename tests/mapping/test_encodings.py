@@ -17,6 +17,10 @@ from tests.support.stack import new_database
 # Server encodings come first in PostgreSQL's list, and end with KOI8U.
 SERVER_ENCODINGS = "SELECT pg_encoding_to_char(n) FROM generate_series(0, pg_char_to_encoding('KOI8U')) n"
 WITHOUT_A_CODEC = {"EUC_TW", "MULE_INTERNAL"}
+CONVERTED = """
+CREATE FUNCTION converted(data bytea, encoding text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN RETURN convert_from(data, encoding); EXCEPTION WHEN data_exception THEN RETURN NULL; END $$
+"""
 
 
 def candidates(encoding: str) -> Iterator[bytes]:
@@ -30,17 +34,13 @@ def candidates(encoding: str) -> Iterator[bytes]:
 
 def test_characters_are_postgresqls(database):
     with psycopg.connect(database) as connection:
-        connection.execute(
-            """CREATE FUNCTION converted(data bytea, encoding text) RETURNS text LANGUAGE plpgsql AS $$
-               BEGIN RETURN convert_from(data, encoding); EXCEPTION WHEN data_exception THEN RETURN NULL; END $$"""
-        )
+        connection.execute(CONVERTED)
         encodings = {name for (name,) in connection.execute(SERVER_ENCODINGS)} - WITHOUT_A_CODEC
         assert len(encodings) > 30
         for encoding in encodings:
-            query = "SELECT * FROM (SELECT d, converted(d, %s) c FROM unnest(%s::bytea[]) d) t WHERE c IS NOT NULL"
-            data, characters = zip(
-                *connection.execute(query, [encoding, [*candidates(encoding)]]), strict=True
-            )
+            query = "SELECT data, converted(data, %s) FROM unnest(%s::bytea[]) data"
+            rows = connection.execute(query, [encoding, [*candidates(encoding)]]).fetchall()
+            data, characters = zip(*(row for row in rows if row[1] is not None), strict=True)
             codec, text = python_encoding(encoding), " ".join(characters)
             assert b" ".join(data).decode(codec) == text, encoding
             assert text.encode(codec).decode(codec) == text, encoding
