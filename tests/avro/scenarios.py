@@ -8,6 +8,7 @@ from bridge.avro import twin
 from bridge.avro.plan import RowPlan
 from bridge.errors import DataError, ProtocolError, TextValuesNeeded
 from bridge.events import UNCHANGED, Begin, Cell, Change, Commit, Datum, Event, Keepalive, Origin, Plugin, Row
+from bridge.mapping.encodings import python_encoding
 from bridge.wire.messages import Update
 from tests.avro.tables import columns, plan_for
 from tests.avro.values import KINDS, mutated
@@ -63,7 +64,7 @@ class _Author:
     def __init__(self, rng: Random, damage: float) -> None:
         self.rng, self.damage = rng, damage
         self.plugin: Plugin = rng.choice(["pglogical", "pgoutput"])
-        self.encoding = rng.choice(["utf-8", "utf-8", "latin-1", "euc_jp"])
+        self.encoding = rng.choice(["utf-8", "utf-8", "latin-1", python_encoding("EUC_JP")])
         self.lsn = rng.choice([1, 10**9, 2**62])
         self.plans = {relation: self.plan() for relation in (1, 2**32 - 1)}
 

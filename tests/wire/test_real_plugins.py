@@ -216,7 +216,8 @@ def test_feedback_moves_the_slot_to_the_flushed_position(source):
         )
         stream.pgconn.flush()
         seen = """SELECT confirmed_flush_lsn::text, write_lsn::text, extract(epoch FROM reply_time)
-                  FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid WHERE slot_name = %s"""
+                  FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
+                  WHERE slot_name = %s"""
         deadline = time.monotonic() + 60
         while parse_lsn(source.value(seen, source.slot)) != commit.end_lsn:
             assert time.monotonic() < deadline
