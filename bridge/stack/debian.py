@@ -64,7 +64,7 @@ def unpack_postgres(root: Path, preferred: int) -> None:
         major = preferred if preferred in majors else max(majors)
         packages = [f"postgresql-{major}", f"postgresql-client-{major}", f"postgresql-{major}-pglogical"]
         plan = apt("apt-get", "install", "--simulate", "--no-install-recommends", *packages)
-        libraries = {"libpq5", *re.findall(r"^Inst (lib\S+)", plan, re.MULTILINE)}
+        libraries = {"libpq5", *re.findall(r"^Inst (z?lib\S+)", plan, re.MULTILINE)}
         packages += sorted(each for each in libraries if not _UNWANTED.match(each))
         say(f"  {' '.join(packages)}")
         # apt checks each file against the checksum in the signed index.

@@ -67,6 +67,9 @@ def _with_pglogical() -> Binaries | None:
 
 
 def _unpack(root: Path) -> None:
+    # The distribution's build reads time zones from this fixed place, so a copy in the cache would not do.
+    if not Path("/usr/share/zoneinfo/UTC").exists():
+        raise SetupError("The distribution's PostgreSQL needs the package tzdata, which is not installed.")
     debian.unpack_postgres(root, DEFAULT_VERSION)
     binaries = _in_debian_layout(root)
     if not binaries or subprocess.call(
