@@ -1,21 +1,26 @@
 """Holds the compiled transcoder to its twin, byte for byte. Without a build, the import fails the tests."""
 
+import gc
 import os
 import subprocess
 import sys
 from dataclasses import replace
 from random import Random
 
+import psycopg
 import pytest
 
 from bridge.avro import _compiled, twin
 from bridge.avro.plan import RowPlan
+from bridge.catalog.shape import Column
 from bridge.events import UNCHANGED, Begin, Change, Commit, Datum
 from bridge.mapping.codec import Fast
 from bridge.wire.messages import Update
 from tests.avro.scenarios import Script, random_script, replay
 from tests.avro.tables import columns, plan_for
 from tests.avro.values import KINDS, mutated
+from tests.mapping import oracle
+from tests.mapping.samples import SAMPLES, SETUP
 from tests.support.frames import copy_row, frame, frames, text_row
 
 PROFILES = ["native", "debezium"]
@@ -49,6 +54,24 @@ def test_random_and_corrupted_values(kind, profile):
     data = [KINDS[kind].datum(rng, binary) for binary in (False, True) for _ in range(60)]
     data += [Datum(datum.binary, mutated(rng, datum.data)) for datum in data * 2]
     assert_same_for_values(plan_for(columns(value=kind), profile=profile), data)
+
+
+def test_every_type_as_a_real_server_sends_it(database):
+    with psycopg.connect(database) as owner:
+        owner.execute(SETUP)
+    with oracle.connect(database) as connection:
+        for column in oracle.create_tables(connection, SAMPLES, rows=40):
+            data = [
+                Datum(binary, value)
+                for binary in {False, column.sample.has_binary}
+                for value in oracle.raw_values(connection, column, binary=binary)[
+                    : 4 if column.is_array else None
+                ]
+                if value is not None
+            ]
+            table = [Column("value", 1, oracle.describe(connection, column))]
+            for profile in PROFILES:
+                assert_same_for_values(plan_for(table, profile=profile), data)
 
 
 def test_the_random_values_cover_every_fast_conversion():
@@ -87,6 +110,18 @@ def test_narrow_and_wide_tables(width):
     row = text_row(*range(width))
     stream = frames([BEGIN, Update(1, 900, row, row, old_is_whole=True)], "pglogical")
     assert_same(Script("pglogical", "utf-8", [("bind", 1, plan), ("feed", stream, 5)]))
+
+
+def test_nothing_stays_allocated():
+    scripts = [random_script(Random(seed), damage=0.1) for seed in range(30)]
+    blocks = []
+    for _ in range(6):
+        for script in scripts:
+            replay(script, _compiled.Transcoder)
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+    # The first rounds fill caches. A leak would add an object for each of hundreds of frames.
+    assert blocks[-1] - blocks[2] < 50
 
 
 def test_rows_after_a_huge_one():
