@@ -10,7 +10,7 @@ from bridge.mapping.values.reader import Printer, Reader
 
 _INTEGER = re.compile(r"-?[0-9]+")
 _FLOAT = re.compile(r"-?(?:[0-9]+(?:\.[0-9]+)?(?:e[+-]?[0-9]+)?|Infinity)|NaN")
-_NUMERIC = re.compile(r"(-?[0-9]+)(?:\.([0-9]+))?")
+_NUMERIC = re.compile(r"(-?)([0-9]+)(?:\.([0-9]+))?")
 _MONEY = re.compile(r"(-?)\$([0-9,]+)\.([0-9]{2})")
 _FLOAT4 = struct.Struct("<f")
 
@@ -104,9 +104,9 @@ def parse_numeric(text: str) -> tuple[int, int] | None:
     match = _NUMERIC.fullmatch(text)
     if not match:
         raise ValueError("not a numeric")
-    fraction = match[2] or ""
-    # `int` refuses text of more than 4,300 digits, and a numeric may have many more.
-    return int(Decimal(match[1] + fraction)), len(fraction)
+    fraction = match[3] or ""
+    magnitude = _long_integer(match[2] + fraction)
+    return -magnitude if match[1] else magnitude, len(fraction)
 
 
 def print_numeric(reader: Reader) -> str:
@@ -140,6 +140,14 @@ def print_money(reader: Reader) -> str:
 def twos_complement(value: int) -> bytes:
     """The shortest big-endian form, which is what Java's BigInteger writes."""
     return value.to_bytes((value if value >= 0 else ~value).bit_length() // 8 + 1, "big", signed=True)
+
+
+def _long_integer(digits: str) -> int:
+    """A numeric may have 147,455 digits. `int` takes quadratic time, and refuses more than 4,300."""
+    if len(digits) <= 600:
+        return int(digits)
+    half = len(digits) // 2
+    return int(_long_integer(digits[:-half]) * 10**half + _long_integer(digits[-half:]))
 
 
 def _narrow(value: float) -> float:
