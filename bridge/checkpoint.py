@@ -10,6 +10,8 @@ from bridge.catalog.state import TableChange, TableState
 from bridge.events import Begin, Plugin
 from bridge.formats import FORMAT_VERSION, decode_fixed, encode_fixed
 
+_CATALOG_ONLY = ("snapshot_progress", "refreshed")
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -70,7 +72,7 @@ def encode_commit(
         "last_transaction": last
         and {"commit_lsn": last.commit_lsn, "commit_time": last.commit_time, "xid": last.xid},
         "ranges": [written._asdict() for written in ranges],
-        "tables": [event.summary() for event in events if event.change != "snapshot_progress"],
+        "tables": [event.summary() for event in events if event.change not in _CATALOG_ONLY],
         "incomplete": incomplete,
     }
     return encode_fixed("commit", schema_id, record)

@@ -66,6 +66,8 @@ class Column:
     has_missing_value: bool = False
     # False where the plugin does not send the column.
     streamed: bool = True
+    # The row version of its definition and the id of its default: `ALTER COLUMN` changes them.
+    stamp: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,8 @@ class TableShape:
     partitions: tuple[Partition, ...] = ()
     # A publication's WHERE clause, which snapshots apply too.
     row_filter: str | None = None
-    # Changes whenever a column's definition is written again.
-    column_stamp: str = ""
+    # The publication sends partitions' rows as the root's, and then says nothing of a truncated partition.
+    via_root: bool = False
 
     @property
     def table(self) -> TableName:

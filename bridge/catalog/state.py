@@ -13,6 +13,8 @@ TableChange: TypeAlias = Literal[
     "incomplete",
     "snapshot_progress",
     "snapshot_done",
+    # Only the bridge's own bookkeeping changed.
+    "refreshed",
 ]
 
 
@@ -52,7 +54,7 @@ class TableState:
     topic: Topic | None = None
     key_schema_id: int | None = None
     value_schema_id: int | None = None
-    # Tells whether the registry still has the same schema under `value_schema_id`.
+    # Of both schemas, to tell whether they need registering again.
     schema_fingerprint: str = ""
     # The published columns, their hashing and the message key, to notice a changed configuration.
     columns: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import mirror, stack
+from bridge.cli import mirror, run, setup, snapshot, stack, status, tail
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -34,6 +34,13 @@ def _options(
     pass
 
 
+app.command()(setup.init)
+app.command()(run.run)
+app.command()(status.status)
+app.command()(tail.tail)
+app.command()(snapshot.snapshot)
+app.command()(setup.rebuild)
+app.command()(setup.drop)
 app.command()(mirror.mirror)
 app.add_typer(stack.app, name="stack")
 

@@ -1,0 +1,97 @@
+"""Tells from two shapes of a table whether its rows changed without passing through the stream."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from bridge.catalog.shape import Column, Layout, PgType, TableShape, quote
+
+_SAME_TEXT = {("pg_catalog", "text"), ("pg_catalog", "varchar")}
+
+
+class Drift(NamedTuple):
+    reason: str
+    # Rows may have gone, not only changed or come.
+    reset: bool = False
+
+
+def drift(old: TableShape, new: Layout, *, witnessed: bool) -> Drift | None:
+    """`witnessed` says that the event trigger saw the change, and so reports rewrites by itself."""
+    return _lost_rows(old, new.shape) or _changed_rows(old, new, witnessed)
+
+
+def is_empty(shape: TableShape) -> bool:
+    return all(part.empty for part in shape.partitions)
+
+
+def lasting(shape: TableShape) -> TableShape:
+    """The shape without what was true only at the moment it was taken."""
+    return replace(shape, partitions=tuple(replace(part, empty=False) for part in shape.partitions))
+
+
+def reads_alike(one: TableShape, other: TableShape) -> bool:
+    """Whether a query written for one shape gives the rows of the other."""
+
+    def essence(shape: TableShape) -> object:
+        columns = [(column.number, column.name, column.type) for column in shape.columns]
+        return shape.id, shape.table, columns, shape.key, [part.id for part in shape.partitions]
+
+    return essence(one) == essence(other)
+
+
+def _lost_rows(old: TableShape, new: TableShape) -> Drift | None:
+    present = {part.id: part for part in new.partitions}
+    for part in old.partitions:
+        now = present.get(part.id)
+        if now is None:
+            return Drift(f"partition {quote(part.name)} was detached or dropped", reset=True)
+        if new.via_root and new.partitioned and part.filenode not in (0, now.filenode):
+            return Drift(f"partition {quote(part.name)} may have been truncated", reset=True)
+        if (part.published, now.published) == ("inserts", "all"):
+            return Drift("its updates and deletes were not captured before", reset=True)
+    if old.row_filter != new.row_filter:
+        return Drift("the publication's row filter changed", reset=True)
+    numbers = [[shape.column(name).number for name in shape.key] for shape in (old, new)]
+    return Drift("its key changed", reset=True) if numbers[0] != numbers[1] else None
+
+
+def _changed_rows(old: TableShape, new: Layout, witnessed: bool) -> Drift | None:
+    known = {part.id: part for part in old.partitions}
+    moved = any(known[part.id].filenode != part.filenode for part in new.shape.partitions if part.id in known)
+    maybe_rewritten = moved and not witnessed
+    before = {column.number: column for column in old.columns}
+    found = [
+        Drift(f"column {quote(column.name)} {what}", reset=column.name in new.shape.key)
+        for column in new.columns
+        if (what := _column_change(before.get(column.number), column, maybe_rewritten))
+    ]
+    found += [
+        Drift(f"partition {quote(part.name)} came with rows")
+        for part in new.shape.partitions
+        if part.id not in known and not part.empty
+    ]
+    return max(found, key=lambda one: one.reset, default=None)
+
+
+def _column_change(old: Column | None, new: Column, maybe_rewritten: bool) -> str | None:
+    if old is None:
+        return "was added with a default" if new.has_missing_value or maybe_rewritten else None
+    if not old.streamed:
+        return "was not published before"
+    if not _keeps_values(old.type, new.type):
+        return "changed its type"
+    # VACUUM FULL also writes the definition of a column with a missing value again, but keeps its default.
+    compared = slice(1, None) if old.has_missing_value and not new.has_missing_value else slice(None)
+    return (
+        "may have been rewritten" if maybe_rewritten and old.stamp[compared] != new.stamp[compared] else None
+    )
+
+
+def _keeps_values(old: PgType, new: PgType) -> bool:
+    if {(old.schema, old.name), (new.schema, new.name)} <= _SAME_TEXT:
+        return True
+    if old.oid != new.oid or not set(old.labels) <= set(new.labels) or len(old.fields) != len(new.fields):
+        return False
+    inner = [(one, other) for (_, one), (_, other) in zip(old.fields, new.fields, strict=True)]
+    if old.element and new.element:
+        inner.append((old.element, new.element))
+    return all(_keeps_values(one, other) for one, other in inner)

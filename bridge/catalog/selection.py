@@ -1,0 +1,153 @@
+"""Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
+
+from collections.abc import Collection, Iterable
+
+from bridge.catalog.shape import Column, Layout, Partition, TableName, TableShape, quote
+from bridge.config import Config
+from bridge.errors import ConfigError, SetupError
+from bridge.events import Plugin
+from bridge.patterns import Pattern, any_matches
+
+_NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
+
+
+def _parse(texts: Iterable[str], length: int) -> list[Pattern]:
+    return [Pattern.parse(text, length) for text in texts]
+
+
+class Selection:
+    def __init__(self, config: Config, plugin: Plugin) -> None:
+        self._config = config
+        self._plugin = plugin
+        self.tables = _parse(config.postgres.tables, 2)
+        self.excluded_tables = _parse(config.postgres.exclude_tables, 2)
+        self.insert_only_tables = _parse(config.postgres.insert_only, 2)
+        self._unfilled_tables = _parse(config.snapshot.exclude_tables, 2)
+        self._included = _parse(config.columns.include, 3)
+        self._excluded = _parse(config.columns.exclude, 3)
+        self._hashed = _parse(config.columns.hash, 3)
+        self._keys = [(Pattern.parse(text, 2), key) for text, key in config.format.message_keys.items()]
+
+    def wants(self, table: TableName) -> bool:
+        if table.schema in _NEVER_CAPTURED or table.schema.startswith("pg_"):
+            return False
+        return any_matches(self.tables, *table) and not any_matches(self.excluded_tables, *table)
+
+    def is_insert_only(self, table: TableName) -> bool:
+        return any_matches(self.insert_only_tables, *table)
+
+    def skips_first_snapshot(self, table: TableName) -> bool:
+        return any_matches(self._unfilled_tables, *table)
+
+    def obstacle(self, shape: TableShape) -> str | None:
+        """What keeps the table from being published at all, with the SQL that mends it."""
+        for part in shape.partitions:
+            target = TableName(part.schema, part.name).sql
+            if not part.logged:
+                return f"it is unlogged or foreign, so it writes no WAL: ALTER TABLE {target} SET LOGGED;"
+            if not self.is_insert_only(shape.table) and (problem := self._identity_problem(shape, part)):
+                return problem
+        return None
+
+    def refusal(self, shape: TableShape) -> str | None:
+        """Why the stream does not carry all changes of the table."""
+        if obstacle := self.obstacle(shape):
+            return obstacle
+        enough = ("all", "inserts") if self.is_insert_only(shape.table) else ("all",)
+        if all(part.published in enough for part in shape.partitions):
+            return None
+        if self._plugin == "pglogical":
+            return "it is not yet in the replication set, because it was locked"
+        publication = quote(self._config.postgres.publication or self._config.slot)
+        return (
+            f"publication {publication} does not publish all of its inserts, updates, deletes and truncates: "
+            f"ALTER PUBLICATION {publication} ADD TABLE {shape.table.sql};"
+        )
+
+    def layout(self, shape: TableShape, topic: str) -> Layout:
+        table = shape.table
+        columns = tuple(column for column in shape.columns if self._publishes(table, column))
+        names = {column.name for column in columns}
+        for column in columns:
+            if not column.streamed:
+                raise SetupError(
+                    f"PostgreSQL does not send the generated column {quote(column.name)} of {table}.",
+                    f"Add '{table}.{quote(column.name)}' to columns.exclude, to publish the table without it.",
+                )
+        message_key = self._message_key(shape)
+        for name in (*shape.key, *message_key):
+            if name not in names:
+                raise ConfigError(
+                    f"Column {quote(name)} is part of the key of {table}, but is not published.",
+                    "Take it out of columns.exclude or add it to columns.include; columns.hash can hide it.",
+                )
+        hashed = frozenset(name for name in names if any_matches(self._hashed, *table, name))
+        return Layout(shape, topic, columns, message_key, hashed)
+
+    def unmatched(
+        self, shapes: Collection[TableShape], tables: Collection[TableName]
+    ) -> list[tuple[str, str]]:
+        """The key and text of each pattern that matches none of the database's tables or selected columns."""
+        columns = [(*shape.table, column.name) for shape in shapes for column in shape.columns]
+        groups: dict[str, tuple[list[Pattern], Collection[tuple[str, ...]]]] = {
+            "postgres.tables": (self.tables, tables),
+            "postgres.exclude_tables": (self.excluded_tables, tables),
+            "postgres.insert_only": (self.insert_only_tables, tables),
+            "snapshot.exclude_tables": (self._unfilled_tables, tables),
+            "format.message_keys": ([pattern for pattern, _ in self._keys], tables),
+            "columns.include": (self._included, columns),
+            "columns.exclude": (self._excluded, columns),
+            "columns.hash": (self._hashed, columns),
+        }
+        return [
+            (key, pattern.text)
+            for key, (patterns, names) in groups.items()
+            for pattern in patterns
+            if not any(pattern.matches(*name) for name in names)
+        ]
+
+    def hides(self, table: TableName, column: str) -> bool:
+        return any_matches(self._excluded, *table, column) or any_matches(self._hashed, *table, column)
+
+    def _publishes(self, table: TableName, column: Column) -> bool:
+        if any_matches(self._excluded, *table, column.name):
+            return False
+        # Outside a publication's column list, which is a selection like ours.
+        if not column.streamed and not column.generated:
+            return False
+        return not any_matches(self._included, *table) or any_matches(self._included, *table, column.name)
+
+    def _message_key(self, shape: TableShape) -> tuple[str, ...]:
+        key = next((key for pattern, key in self._keys if pattern.matches(*shape.table)), None)
+        if key is None:
+            return shape.key
+        known = {column.name for column in shape.columns}
+        if unknown := [name for name in key if name not in known]:
+            raise ConfigError(
+                f"format.message_keys names the column {quote(unknown[0])}, which {shape.table} lacks.",
+                "Write the column's name exactly as PostgreSQL has it.",
+            )
+        whole_rows = all(part.identity == "f" for part in shape.partitions)
+        if not (set(key) <= set(shape.key) or whole_rows or self.is_insert_only(shape.table)):
+            raise SetupError(
+                f"Deletes from {shape.table} do not carry the columns of its format.message_keys entry.",
+                "Make a unique index on these columns and the key, and ALTER TABLE "
+                f"{shape.table.sql} REPLICA IDENTITY USING INDEX it (or FULL, on pgoutput).",
+            )
+        return tuple(dict.fromkeys(key))
+
+    def _identity_problem(self, shape: TableShape, part: Partition) -> str | None:
+        alter = f"ALTER TABLE {TableName(part.schema, part.name).sql}"
+        if part.identity == "f":
+            if self._plugin == "pgoutput":
+                return None
+            return f"pglogical refuses REPLICA IDENTITY FULL: give it a key and {alter} REPLICA IDENTITY DEFAULT;"
+        if shape.key and set(part.identity_columns) == set(shape.key):
+            return None
+        if part.identity != "d":
+            return f"its replica identity is not its key: {alter} REPLICA IDENTITY DEFAULT;"
+        otherwise = f" or {alter} REPLICA IDENTITY FULL;" if self._plugin == "pgoutput" else ""
+        return (
+            f"it has no primary key, or a deferrable one: ALTER TABLE {shape.table.sql} ADD PRIMARY KEY (...);"
+            + otherwise
+        )

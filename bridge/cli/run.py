@@ -1,0 +1,40 @@
+"""`walbridge run`."""
+
+import signal
+import sys
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, configure
+
+
+def run(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    until_caught_up: Annotated[
+        bool,
+        typer.Option("--until-caught-up", help="Exit once all that committed before the start is in Kafka."),
+    ] = False,
+    standby: Annotated[
+        bool,
+        typer.Option("--standby", help="Wait while another instance runs, in place of taking over from it."),
+    ] = False,
+) -> None:
+    """Stream changes to Kafka. Does what `init` does if that is missing."""
+    config = configure(config_file)
+
+    from bridge.monitor.server import serving
+    from bridge.service.lifetime import Lifetime
+    from bridge.service.run import run_bridge
+
+    lifetime = Lifetime()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: lifetime.ask_to_stop())
+    bars = None
+    if sys.stderr.isatty():
+        from bridge.cli.progress import watching
+
+        bars = watching(lifetime.stats)
+    with serving(config, lifetime.stats), bars or nullcontext():
+        run_bridge(config, lifetime, until_caught_up=until_caught_up, standby=standby)

@@ -1,0 +1,93 @@
+"""`walbridge init`, `rebuild` and `drop`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, configure
+from bridge.errors import BridgeError, ConfigError
+from bridge.lsn import parse_lsn
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+
+
+def init(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    print_sql: Annotated[
+        bool, typer.Option("--print-sql", help="Only print the SQL that takes a superuser, for a DBA.")
+    ] = False,
+    dsn: Annotated[
+        str | None, typer.Option(help="With no configuration file: write a commented one for this database.")
+    ] = None,
+    from_slot: Annotated[
+        str | None,
+        typer.Option(metavar="SLOT", help="Carry on from another tool's pgoutput slot, with no snapshot."),
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="LSN", help="With --from-slot: where that tool stopped.")
+    ] = None,
+) -> None:
+    """Prepare the database, the slot and the topics. Safe to repeat."""
+    if dsn is not None:
+        from bridge.service.starter import write_starter
+
+        print(write_starter(config_file, dsn))
+        return
+    if at and not from_slot:
+        raise ConfigError("--at needs --from-slot.")
+    config = configure(config_file)
+
+    from bridge.service import admin
+    from bridge.service.prepare import Handover
+
+    if print_sql:
+        print(admin.sql_for_a_dba(config))
+    elif admin.initialize(config, Handover(from_slot, _position(at)) if from_slot else None):
+        print(f"The bridge {config.name} is set up. Its slot holds WAL from now on: start `walbridge run`.")
+    else:
+        print(f"The bridge {config.name} was already set up.")
+
+
+def rebuild(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
+    """Start afresh after a lost slot, topic or registry: a new slot, and a snapshot of every table."""
+    config = configure(config_file)
+    _confirm(f"Replace the slot {config.slot}, and truncate and refill every topic of {config.name}?", yes)
+
+    from bridge.service import admin
+    from bridge.service.lifetime import Lifetime
+    from bridge.service.run import run_bridge
+
+    admin.rebuild(config)
+    run_bridge(config, Lifetime(has_led=True), until_caught_up=True)
+    print(f"The topics of {config.name} are complete again. Start `walbridge run`.")
+
+
+def drop(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
+    """Remove the slot and what `init` installed in the database. The topics stay."""
+    config = configure(config_file)
+    _confirm(f"Drop the slot {config.slot}? Changes that are not yet in Kafka will be lost.", yes)
+
+    from bridge.service import admin
+
+    admin.drop(config)
+    print(f"The slot {config.slot} and the bridge's objects in the database are gone. The topics stay.")
+
+
+def _position(text: str | None) -> int:
+    try:
+        # Debezium's offsets hold positions as decimal numbers.
+        return parse_lsn(text) if text and not text.isdecimal() else int(text or 0)
+    except ValueError as error:
+        raise ConfigError(f"--at: {error}.") from None
+
+
+def _confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline()
+    if not sys.stdin.isatty():
+        print(file=sys.stderr)
+    if answer.strip().lower() not in ("y", "yes"):
+        raise BridgeError("Nothing was done.", "Answer y, or pass --yes.")

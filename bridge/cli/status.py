@@ -1,0 +1,85 @@
+"""`walbridge status`."""
+
+import json
+import time
+from typing import Annotated, Any
+
+import typer
+
+from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, JsonFlag, configure
+from bridge.errors import Unavailable
+
+_REFRESH_SECONDS = 2
+
+
+def status(
+    config_file: ConfigFile = DEFAULT_CONFIG,
+    as_json: JsonFlag = False,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date, until Ctrl-C.")] = False,
+) -> None:
+    """Show the slot, lag, retained WAL, last commit and tables."""
+    config = configure(config_file)
+
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from bridge.service.status import gather_status
+
+    console = Console(markup=False, highlight=False)
+    while as_json:
+        print(json.dumps(gather_status(config)), flush=True)
+        if not watch:
+            return
+        time.sleep(_REFRESH_SECONDS)
+    view = _render(gather_status(config))
+    if not watch:
+        console.print(view)
+        return
+    with Live(view, console=console, auto_refresh=False) as live:
+        while True:
+            live.refresh()
+            time.sleep(_REFRESH_SECONDS)
+            try:
+                live.update(_render(gather_status(config)))
+            except Unavailable as error:
+                live.update(Text(str(error), style="red"))
+
+
+def _render(status: dict[str, Any]) -> Any:
+    from rich.console import Group
+    from rich.filesize import decimal
+    from rich.table import Table
+    from rich.text import Text
+
+    def size(count: int | None) -> str:
+        return "no limit" if count is None else decimal(count)
+
+    summary = Table.grid(padding=(0, 2))
+    running = "running" if status["running"] else "not running"
+    summary.add_row(
+        "Bridge", f"{status['name']}, {running if status['phase'] == 'streaming' else status['phase']}"
+    )
+    if slot := status["slot"]:
+        invalid = f", INVALID: {slot['invalid']}" if slot["invalid"] else ""
+        summary.add_row("Slot", f"{slot['name']} ({slot['plugin']}) at {slot['confirmed_lsn']}{invalid}")
+        summary.add_row("Lag", size(slot["lag_bytes"] or 0))
+        summary.add_row(
+            "Retained WAL", f"{size(slot['retained_bytes'] or 0)} (room left: {size(slot['room_bytes'])})"
+        )
+    else:
+        summary.add_row("Slot", "none")
+    if checkpoint := status["checkpoint"]:
+        summary.add_row("Last commit", f"{checkpoint['lsn']} at {checkpoint['written_at']}")
+    tables = Table(box=None, pad_edge=False)
+    for heading in ("Table", "State", "Topic", "Note"):
+        tables.add_column(heading, overflow="fold")
+    colours = {"streaming": "green", "snapshot": "yellow"}
+    for table in status["tables"]:
+        note = table["incomplete"] or ""
+        if (progress := table["snapshot"]) and progress["rows_done"]:
+            done, total = progress["rows_done"], progress["rows_estimated"]
+            note += f": {done:,} of about {max(done, total):,} rows"
+        state = Text(table["state"], style=colours.get(table["state"], "red"))
+        tables.add_row(Text(table["table"]), state, table["topic"] or "", Text(note))
+    return Group(summary, "", tables) if status["tables"] else summary

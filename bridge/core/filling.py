@@ -1,0 +1,77 @@
+"""What both kinds of snapshot share: which kind a table gets, the size of chunks, pace and progress."""
+
+from dataclasses import replace
+
+from bridge.avro.plan import RowPlan
+from bridge.avro.transcoder import Transcoder
+from bridge.catalog.shape import Layout, TableName
+from bridge.catalog.state import Refill, TableState
+from bridge.config import Config
+from bridge.core.output import Output
+from bridge.core.ports import ChunkRequest, Ports
+from bridge.core.tables import Tables
+from bridge.mapping.columns import has_binary
+
+
+def can_use_watermarks(state: TableState) -> bool:
+    """The Kafka key must tell which row a change touched, and the cursor must be fit to be published."""
+    key = set(state.shape.key)
+    return bool(key) and key == set(state.message_key) and key.isdisjoint(state.hashed)
+
+
+class Filling:
+    def __init__(
+        self,
+        config: Config,
+        ports: Ports,
+        tables: Tables,
+        transcoder: Transcoder,
+        output: Output,
+        *,
+        binary: bool,
+    ) -> None:
+        self.ports = ports
+        self.tables = tables
+        self.transcoder = transcoder
+        self.output = output
+        self.not_before = 0.0
+        self._rate = config.snapshot.max_rows_per_second
+        self.chunk_rows = min(config.snapshot.chunk_rows, self._rate or config.snapshot.chunk_rows)
+        self._all_text = config.postgres.values == "text"
+        self._binary = binary
+
+    @property
+    def now_us(self) -> int:
+        return int(self.ports.clock.time() * 1e6)
+
+    def refill(self, name: TableName) -> Refill:
+        refill = self.tables.states[name].refill
+        if refill is None:
+            raise RuntimeError(f"{name} is being read although it is complete")
+        return refill
+
+    def prepare(self, name: TableName, *, exported: bool, limit: int | None) -> tuple[ChunkRequest, RowPlan]:
+        state = self.tables.settled(name)
+        layout = self.tables.contracts.layout(state.shape)
+        refill = self.refill(name)
+        text = self._text_columns(layout)
+        request = ChunkRequest(layout, exported, limit, refill.cursor, refill.where, text_columns=text)
+        return request, self.tables.contracts.plan(state, state.columns, text)
+
+    def pace(self, rows: int, started: float) -> None:
+        if self._rate:
+            self.not_before = max(self.not_before, started) + rows / self._rate
+
+    def record(self, name: TableName, refill: Refill | None) -> None:
+        state = replace(self.tables.states[name], refill=refill)
+        self.tables.put(state, "snapshot_progress" if refill else "snapshot_done")
+
+    def _text_columns(self, layout: Layout) -> frozenset[str]:
+        # Once the stream has fallen back to text, only plain types are still trusted in binary.
+        return frozenset(
+            column.name
+            for column in layout.columns
+            if self._all_text
+            or not has_binary(column.type)
+            or not (self._binary or column.type.kind == "base")
+        )

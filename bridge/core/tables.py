@@ -1,0 +1,267 @@
+"""The state of every table as the stream moves on, and what each change of shape means for its topic."""
+
+import logging
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from bridge.avro.transcoder import Transcoder
+from bridge.catalog.drift import Drift, drift, is_empty, lasting
+from bridge.catalog.selection import Selection
+from bridge.catalog.shape import Layout, TableName, TableShape, quote
+from bridge.catalog.state import Refill, TableChange, TableState
+from bridge.checkpoint import TableEvent
+from bridge.config import Config
+from bridge.core.contracts import Contracts
+from bridge.core.ports import Ports
+from bridge.errors import SetupError
+from bridge.mapping.codec import Options
+
+log = logging.getLogger(__name__)
+
+_LOG_LEVELS = {"refused": logging.ERROR, "incomplete": logging.WARNING}
+_QUIET = ("snapshot_progress", "refreshed")
+
+
+class Tables:
+    def __init__(
+        self,
+        config: Config,
+        selection: Selection,
+        options: Options,
+        ports: Ports,
+        states: dict[TableName, TableState],
+    ) -> None:
+        self.selection = selection
+        self.contracts = Contracts(options, selection, ports, states.values())
+        self.states: dict[TableName, TableState] = {}
+        # Topics that do not add up to their tables, and tables that want a snapshot, oldest first.
+        self.incomplete: dict[str, None] = {}
+        self.to_fill: dict[TableName, None] = {}
+        self.events: list[TableEvent] = []
+        # The position of events outside a transaction.
+        self.position = 0
+        self.on_change: Callable[[TableState | None, TableState], None] = lambda old, new: None
+        self._snapshot = config.snapshot
+        self._ports = ports
+        self._owners: dict[int, TableName] = {}
+        self._transcoder: Transcoder | None = None
+        self._truncate_key = b""
+        for state in states.values():
+            self._index(state)
+
+    def attach(self, transcoder: Transcoder, truncate_key: bytes) -> None:
+        self._transcoder = transcoder
+        self._truncate_key = truncate_key
+
+    def owner_of(self, relation_id: int) -> TableState | None:
+        name = self._owners.get(relation_id)
+        return None if name is None else self.states[name]
+
+    def settled(self, name: TableName) -> TableState:
+        """The state, with schemas that the registry is known to have."""
+        state = self.states[name]
+        if not self.contracts.is_settled(state):
+            self.accept(state.shape, witnessed=True)
+        return self.states[name]
+
+    def begin_anew(self, shapes: Collection[TableShape], *, fill: bool) -> None:
+        """Takes the shapes at a new slot's start. Nothing known from before that is trusted."""
+        earlier = {name for name, state in self.states.items() if state.topic}
+        for name in self.states.keys() - {shape.table for shape in shapes}:
+            self._drop(name)
+            self.put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
+        refusals = {shape.id: self.selection.refusal(shape) for shape in shapes}
+        layouts = [self.contracts.layout(lasting(shape)) for shape in shapes if not refusals[shape.id]]
+        self._ports.topics.ensure([layout.topic for layout in layouts])
+        for shape in shapes:
+            if refusal := refusals[shape.id]:
+                self.put(TableState(lasting(shape), refusal=refusal), "refused")
+        for layout in layouts:
+            name = layout.shape.table
+            known = self.states.get(name, TableState(layout.shape))
+            state = self.contracts.settle(replace(known, topic=None, schema_fingerprint=""), layout)
+            refill = None
+            if (fill or name in earlier) and not self.selection.skips_first_snapshot(name):
+                used = name in earlier or self._ports.topics.has_records(layout.topic)
+                refill = Refill("the first snapshot is not done", reset=used, first=True)
+            elif name in earlier:
+                refill = Refill("changes were lost with the earlier slot", wanted=False, reset=True)
+            self.put(replace(state, refill=refill, refusal=None, dropped=False), "added")
+
+    def apply_configuration(self) -> None:
+        for name, state in list(self.states.items()):
+            if state.dropped:
+                continue
+            if not self.selection.wants(name):
+                self._drop(name)
+            elif state.captured and state != self.contracts.configured(
+                state, self.contracts.layout(state.shape)
+            ):
+                self.accept(state.shape, witnessed=True)
+
+    def accept(self, shape: TableShape, *, witnessed: bool) -> None:
+        for relation_id in (shape.id, *(part.id for part in shape.partitions)):
+            # The table had another name, or was a table of its own before it became a partition.
+            owner = self.owner_of(relation_id)
+            if owner and owner.shape.id == relation_id and owner.shape.table != shape.table:
+                self._drop(owner.shape.table)
+        if not self.selection.wants(shape.table):
+            return
+        old = self.states.get(shape.table) or TableState(shape, dropped=True)
+        if refusal := self.selection.refusal(shape):
+            state = replace(old, shape=lasting(shape), refusal=refusal, dropped=False, refill=None)
+            if state != old:
+                self.put(state, "refreshed" if refusal == old.refusal else "refused")
+        elif old.captured and old.shape.id == shape.id:
+            self._alter(old, self.contracts.layout(shape), witnessed)
+        else:
+            self._add(old, self.contracts.layout(shape), witnessed)
+
+    def forget(self, relation_id: int) -> None:
+        state = self.owner_of(relation_id)
+        if state and state.shape.id == relation_id:
+            self._drop(state.shape.table)
+        elif state:
+            rest = tuple(part for part in state.shape.partitions if part.id != relation_id)
+            self.accept(replace(state.shape, partitions=rest), witnessed=True)
+
+    def mark_incomplete(self, name: TableName, found: Drift) -> None:
+        self.want_snapshot(name, Refill(found.reason, wanted=self._snapshot.repair, reset=found.reset))
+
+    def want_snapshot(self, name: TableName, refill: Refill) -> None:
+        state = self.states.get(name)
+        if state is None or not state.captured:
+            return
+        if not state.shape.key:
+            # Without a key no row replaces another, so only the whole table can be read again.
+            refill = replace(refill, reset=True, where=None)
+        if under_way := state.refill:
+            if under_way.first:
+                return
+            refill = replace(
+                refill,
+                wanted=refill.wanted or under_way.wanted,
+                reset=refill.reset or under_way.reset,
+                where=refill.where if refill.where == under_way.where else None,
+            )
+        self.put(replace(state, refill=refill), "incomplete")
+
+    def truncate(self, name: TableName, lsn: int) -> None:
+        state = self.settled(name)
+        if self._transcoder is None or state.topic is None:
+            raise RuntimeError(f"{name} cannot be truncated before the stream starts")
+        facts = self._ports.topics.facts(state.topic.name)
+        key = self._truncate_key if facts.compacted else None
+        now = int(self._ports.clock.time() * 1e6)
+        plan = self.contracts.plan(state, state.columns)
+        self._transcoder.write_truncate(plan, lsn, facts.topic.partitions, key, now)
+        if facts.topic != state.topic:
+            # No earlier record counts any more, so keys may now spread over partitions that were added.
+            self.put(replace(state, topic=facts.topic), "refreshed")
+
+    def put(self, state: TableState, change: TableChange) -> None:
+        old = self.states.get(state.shape.table)
+        self._index(state)
+        transaction = self._transcoder.transaction if self._transcoder else None
+        order = self._transcoder.total_order if self._transcoder and transaction else 0
+        event = TableEvent(change, state, transaction.commit_lsn if transaction else self.position, order)
+        last = self.events[-1] if self.events else None
+        if last and last.change in _QUIET and last.state.shape.table == state.shape.table:
+            self.events.pop()
+        self.events.append(event)
+        if change not in _QUIET:
+            why = {"why": state.incomplete} if state.incomplete else {}
+            level = _LOG_LEVELS.get(change, logging.INFO)
+            log.log(
+                level, f"table {change.replace('_', ' ')}", extra={"table": str(state.shape.table), **why}
+            )
+        self.on_change(old, state)
+
+    def _index(self, state: TableState) -> None:
+        name = state.shape.table
+        if old := self.states.get(name):
+            for relation_id in relation_ids(old.shape):
+                if self._owners.get(relation_id) == name:
+                    del self._owners[relation_id]
+        self.states[name] = state
+        if not state.dropped:
+            self._owners.update(dict.fromkeys(relation_ids(state.shape), name))
+        if state.topic and state.incomplete:
+            self.incomplete[state.topic.name] = None
+        elif topic := state.topic or (old and old.topic):
+            self.incomplete.pop(topic.name, None)
+        if state.captured and state.refill and state.refill.wanted:
+            self.to_fill[name] = None
+        else:
+            self.to_fill.pop(name, None)
+
+    def _drop(self, name: TableName) -> None:
+        if not self.states[name].dropped:
+            self.put(replace(self.states[name], dropped=True, refusal=None, refill=None), "dropped")
+
+    def _add(self, old: TableState, layout: Layout, witnessed: bool) -> None:
+        shape = layout.shape
+        state = self.contracts.settle(old, replace(layout, shape=lasting(shape)))
+        refill = None
+        if not (witnessed and is_empty(shape)) and not self.selection.skips_first_snapshot(shape.table):
+            wanted = self._snapshot.repair or self._snapshot.mode == "initial"
+            refill = Refill("it had rows before it was captured", wanted=wanted, reset=not shape.key)
+        self.put(replace(state, refill=refill, refusal=None, dropped=False), "added")
+        if old.value_schema_id is not None:
+            self.truncate(shape.table, 0)
+
+    def _alter(self, old: TableState, layout: Layout, witnessed: bool) -> None:
+        self._check_still_hidden(old, layout)
+        state = self.contracts.settle(old, replace(layout, shape=lasting(layout.shape)))
+        if state == old:
+            return
+        visible = state.schema_fingerprint != old.schema_fingerprint or _outline(state) != _outline(old)
+        self.put(state, "altered" if visible else "refreshed")
+        found = [drift(old.shape, layout, witnessed=witnessed), _republished(old, state)]
+        worst = max(filter(None, found), key=lambda one: one.reset, default=None)
+        if worst and (worst.reset or not (witnessed and is_empty(layout.shape))):
+            self.mark_incomplete(layout.shape.table, worst)
+
+    def _check_still_hidden(self, old: TableState, layout: Layout) -> None:
+        table = layout.shape.table
+        names = {column.number: column.name for column in old.shape.columns}
+        for column in layout.columns:
+            was = names.get(column.number, column.name)
+            if self.selection.hides(table, was) and not self.selection.hides(table, column.name):
+                raise SetupError(
+                    f"The hidden column {quote(was)} of {table} was renamed to {quote(column.name)}, "
+                    "which would publish its values.",
+                    "Add the new name to columns.exclude or columns.hash, or remove the old one.",
+                )
+
+
+def relation_ids(shape: TableShape) -> set[int]:
+    return {shape.id, *(part.id for part in shape.partitions)}
+
+
+def _outline(state: TableState) -> object:
+    columns = [(column.number, column.name, column.type) for column in state.shape.columns]
+    return columns, state.shape.key, relation_ids(state.shape)
+
+
+def _republished(old: TableState, new: TableState) -> Drift | None:
+    """What the same rows would now put on the topic, that they did not before."""
+
+    def numbers(state: TableState, names: Collection[str]) -> set[int]:
+        return {column.number for column in state.shape.columns if column.name in names}
+
+    if old.key_schema_id != new.key_schema_id:
+        return Drift("its Kafka key changed", reset=True)
+    lasting_columns = {column.number for column in old.shape.columns} & numbers(new, set(new.columns))
+    rehashed = (numbers(old, old.hashed) ^ numbers(new, new.hashed)) & lasting_columns
+    if old.hash_key_fingerprint != new.hash_key_fingerprint:
+        rehashed |= numbers(new, new.hashed) & lasting_columns
+    if rehashed:
+        return Drift(
+            "its hashed columns changed", reset=bool(rehashed & numbers(new, new.shape.key + new.message_key))
+        )
+    return (
+        Drift("more of its columns are published")
+        if lasting_columns - numbers(old, set(old.columns))
+        else None
+    )

@@ -1,0 +1,205 @@
+"""The transactional producer."""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice, repeat
+from operator import length_hint
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from bridge.avro.records import Bucket
+from bridge.checkpoint import Range
+from bridge.errors import Unavailable
+from bridge.kafka.clients import Clients
+from bridge.kafka.topics import STATE_RECORD_BYTES
+
+_QUEUE_BYTES = 24 << 20
+_SLICE_SECONDS = 0.25
+
+
+@dataclass
+class _Written:
+    records: int = 0
+    # Delivery reports that were asked for and have not come.
+    awaited: int = 0
+    start: int = -1
+    end: int = -1
+
+
+class Publisher:
+    def __init__(self, clients: Clients) -> None:
+        kafka = clients.config.kafka
+        self._clients = clients
+        self._producer = clients.make(
+            Producer,
+            {
+                "transactional.id": clients.config.transactional_id,
+                "transaction.timeout.ms": int(kafka.transaction_timeout_seconds * 1000),
+                "message.max.bytes": max(kafka.max_record_bytes, STATE_RECORD_BYTES),
+                "queue.buffering.max.kbytes": max(_QUEUE_BYTES, 2 * kafka.max_record_bytes) // 1024,
+                "queue.buffering.max.messages": 60_000,
+                "batch.size": min(kafka.max_record_bytes - 1000, 900_000),
+                # A commit flushes at once, so lingering only makes a backlog's batches larger.
+                "linger.ms": 50,
+                "compression.type": "lz4",
+                "retry.backoff.ms": 10,
+                "socket.nagle.disable": True,
+            },
+        )
+        self._open = False
+        self._written: dict[tuple[str, int], _Written] = {}
+        self._earlier_ends: dict[tuple[str, int], int] = {}
+        self._delivery_error: tuple[KafkaError, str] | None = None
+
+    def fence(self) -> None:
+        """Shuts out every earlier producer of this bridge, and settles the transaction that it left open."""
+        self._finish("fencing earlier instances", self._producer.init_transactions)
+
+    def send(self, bucket: Bucket) -> None:
+        self._begin()
+        written = self._written.setdefault((bucket.topic, bucket.partition), _Written())
+        last = len(bucket.values) - 1
+        # The manifest needs only the offsets at both ends. The records between take the quick way.
+        reported = {last} if written.records else {0, last}
+        written.records += last + 1
+        written.awaited += len(reported)
+        position = 0
+        for index in sorted(reported | bucket.headers.keys()):
+            if position < index:
+                self._produce_plain(bucket, position, index)
+            extras: dict[str, Any] = {"on_delivery": self._delivered} if index in reported else {}
+            if index in bucket.headers:
+                extras["headers"] = bucket.headers[index]
+            self._produce(bucket.topic, bucket.values[index], bucket.keys[index], bucket.partition, extras)
+            position = index + 1
+        self._poll(0)
+
+    def flush(self) -> list[Range]:
+        if not self._written:
+            return []
+        self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+        ranges = []
+        for (topic, partition), written in self._written.items():
+            if written.awaited or written.start < self._earlier_ends.get((topic, partition), 0):
+                raise Unavailable(f"Kafka lost track of {topic}; the topic may have been deleted.")
+            ranges.append(Range(topic, partition, written.start, written.end, written.records))
+        return ranges
+
+    def send_state(self, topic: str, key: bytes, value: bytes) -> None:
+        self._begin()
+        self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
+
+    def commit(self) -> None:
+        self._finish("committing", self._producer.commit_transaction)
+        self._earlier_ends.update({place: written.end for place, written in self._written.items()})
+        self._written = {}
+        self._open = False
+
+    def close(self) -> None:
+        """Aborts what is open if the broker answers soon. Otherwise the next start does."""
+        producer = self._producer
+        with contextlib.suppress(KafkaException):
+            producer.purge(blocking=False)
+            if self._open:
+                producer.abort_transaction(2)
+        # Reports that are still queued refer to this object, and would keep the client alive.
+        with contextlib.suppress(KafkaException):
+            producer.poll(0)
+        del self._producer
+
+    def _begin(self) -> None:
+        if not self._open:
+            try:
+                self._producer.begin_transaction()
+            except KafkaException as error:
+                raise self._clients.failure(error.args[0], "beginning a transaction") from None
+            self._open = True
+
+    def _produce_plain(self, bucket: Bucket, start: int, stop: int) -> None:
+        """The loop over records runs inside `map`, with no bytecode for each."""
+        keys = iter(bucket.keys[start:stop])
+        values = islice(bucket.values, start, stop)
+        while True:
+            try:
+                calls = map(
+                    self._producer.produce, repeat(bucket.topic), values, keys, repeat(bucket.partition)
+                )
+                deque(calls, maxlen=0)
+            except BufferError:
+                refused = stop - length_hint(keys) - 1
+                self._produce(
+                    bucket.topic, bucket.values[refused], bucket.keys[refused], bucket.partition, {}
+                )
+            except KafkaException as error:
+                raise self._failure(error.args[0], f"publishing to {bucket.topic}") from None
+            else:
+                return
+
+    def _produce(
+        self, topic: str, value: bytes | None, key: bytes | None, partition: int, extras: dict[str, Any]
+    ) -> None:
+        def attempt() -> bool:
+            try:
+                self._producer.produce(topic, value, key, partition, **extras)
+            except BufferError:
+                self._poll(0.05)
+                return False
+            except KafkaException as error:
+                raise self._failure(error.args[0], f"publishing to {topic}") from None
+            return True
+
+        if not attempt():
+            self._clients.wait("publishing", attempt, self._producer.__len__)
+
+    def _poll(self, seconds: float) -> None:
+        try:
+            self._producer.poll(seconds)
+        except KafkaException as error:
+            raise self._failure(error.args[0], "publishing") from None
+        self._raise_delivery_error()
+
+    def _flush_briefly(self) -> bool:
+        left = self._producer.flush(_SLICE_SECONDS)
+        self._raise_delivery_error()
+        return left == 0
+
+    def _finish(self, doing: str, call: Callable[[float], None]) -> None:
+        """Repeats a transactional call that timed out: librdkafka takes it up where it was."""
+
+        def attempt() -> bool:
+            try:
+                call(_SLICE_SECONDS)
+            except KafkaException as error:
+                problem: KafkaError = error.args[0]
+                if problem.txn_requires_abort() or not problem.retriable():
+                    raise self._failure(problem, doing) from None
+                self._poll(0)
+                return False
+            return True
+
+        self._clients.wait(doing, attempt)
+
+    def _failure(self, error: KafkaError, doing: str) -> Exception:
+        """Once a delivery has failed, later calls only say that the transaction is in a bad state."""
+        with contextlib.suppress(KafkaException):
+            self._producer.poll(0)
+        return self._clients.failure(*(self._delivery_error or (error, doing)))
+
+    def _raise_delivery_error(self) -> None:
+        if self._delivery_error:
+            raise self._clients.failure(*self._delivery_error)
+
+    def _delivered(self, error: KafkaError | None, message: Message) -> None:
+        if error is not None:
+            self._delivery_error = self._delivery_error or (error, f"publishing to {message.topic()}")
+            return
+        written = self._written.get((message.topic() or "", message.partition() or 0))
+        offset = message.offset()
+        if written is None or offset is None:
+            return
+        written.awaited -= 1
+        written.start = offset if written.start < 0 else min(written.start, offset)
+        written.end = max(written.end, offset + 1)

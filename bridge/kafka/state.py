@@ -1,0 +1,117 @@
+"""Reads the bridge's committed state back from its own topics."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from bridge import formats
+from bridge.catalog.shape import TableName
+from bridge.catalog.state import TableState
+from bridge.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
+from bridge.config import Config
+from bridge.kafka.clients import Clients
+from bridge.kafka.topics import STATE_RECORD_BYTES, KafkaTopics
+
+_FIRST_WINDOW = 16
+
+
+class LastCommit(NamedTuple):
+    checkpoint: Checkpoint
+    schema_id: int
+
+
+def committed_consumer(clients: Clients, wait_ms: int = 10) -> Consumer:
+    return clients.make(
+        Consumer,
+        {
+            # Required by the client, but never joined.
+            "group.id": clients.config.transactional_id,
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": wait_ms,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.error.backoff.ms": 50,
+            "queued.max.messages.kbytes": 8192,
+            "receive.message.max.bytes": max(
+                100_000_000, 2 * clients.config.kafka.max_record_bytes, STATE_RECORD_BYTES
+            ),
+        },
+    )
+
+
+def read_state(config: Config) -> tuple[Checkpoint | None, dict[TableName, TableState]]:
+    """For onlookers: it fences nobody, so a running bridge may be further on."""
+    clients = Clients(config)
+    with closing(StateReader(clients, KafkaTopics(clients))) as reader:
+        last = reader.last_commit(fenced=False)
+        return last.checkpoint if last else None, reader.tables(fenced=False)
+
+
+class StateReader:
+    def __init__(self, clients: Clients, topics: KafkaTopics) -> None:
+        self._clients = clients
+        self._topics = topics
+        self._name = clients.config.name
+        self._consumer = committed_consumer(clients)
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def last_commit(self, *, fenced: bool) -> LastCommit | None:
+        """Markers and aborted records take up offsets, so it looks further back until it finds one."""
+        topic = formats.commits_topic(self._name)
+        stop = self._end(topic, fenced)
+        window = _FIRST_WINDOW
+        while stop > 0:
+            start = max(0, stop - window)
+            value = None
+            for message in self._read(topic, start, stop):
+                value = message.value() or b""
+            if value is not None:
+                return LastCommit(decode_checkpoint(value), formats.schema_id_of(value))
+            stop, window = start, window * 8
+        return None
+
+    def tables(self, *, fenced: bool) -> dict[TableName, TableState]:
+        topic = formats.catalog_topic(self._name)
+        # Keyed past the schema id, which differs after a registry was replaced.
+        latest = {
+            (message.key() or b"")[formats.HEADER.size :]: message.value() or b""
+            for message in self._read(topic, 0, self._end(topic, fenced))
+        }
+        return {state.shape.table: state for state in map(decode_table_state, latest.values())}
+
+    def _end(self, topic: str, fenced: bool) -> int:
+        if not self._topics.exists(topic):
+            return 0
+        # After fencing, every transaction here is decided, though its marker may still be on the way.
+        return self._topics.ends(topic, [0], committed=not fenced)[0]
+
+    def _read(self, topic: str, start: int, stop: int) -> Iterator[Message]:
+        if start >= stop:
+            return
+        self._consumer.assign([TopicPartition(topic, 0, start)])
+        arrived: list[Message] = []
+
+        def attempt() -> bool:
+            message = self._consumer.poll(0.2)
+            if message is None:
+                return False
+            error = message.error()
+            if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                raise KafkaException(error)
+            arrived.append(message)
+            return True
+
+        while True:
+            self._clients.wait(f"reading {topic}", attempt)
+            message = arrived.pop()
+            if (message.offset() or 0) >= stop:
+                break
+            if message.error() is None:
+                yield message
+        self._consumer.unassign()

@@ -1,0 +1,151 @@
+"""Creates topics and finds out how they are set up."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from concurrent.futures import wait as wait_for
+from typing import Any, TypeVar
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from bridge import formats
+from bridge.catalog.state import TableState, Topic
+from bridge.core.ports import TopicFacts
+from bridge.errors import GapError, SetupError
+from bridge.kafka.clients import Clients
+
+Key = TypeVar("Key")
+
+# Manifests and shapes grow with the number of tables and columns.
+STATE_RECORD_BYTES = 32 << 20
+_WEEK_MS = str(7 * 24 * 3600 * 1000)
+_TOPICS_AT_ONCE = 200
+_CONNECT_SECONDS = 5
+
+
+class KafkaTopics:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+        self._config = clients.config
+        self._facts: dict[str, TopicFacts] = {}
+        self._created: set[str] = set()
+        self.admin = clients.make(AdminClient, {})
+        self._connect()
+
+    def ensure(self, names: Sequence[str]) -> None:
+        kafka = self._config.kafka
+        settings = {"max.message.bytes": str(kafka.max_record_bytes), **kafka.topic_config}
+        messages = formats.message_topic(self._config.name)
+        self._create({name: (1 if name == messages else kafka.partitions, settings) for name in names})
+
+    def ensure_own(self) -> None:
+        """Manifests stay whole for as long as the records that they point to; the last one stays for ever."""
+        commits, catalog = formats.commits_topic(self._config.name), formats.catalog_topic(self._config.name)
+        retention = self._config.kafka.topic_config.get("retention.ms", _WEEK_MS)
+        settings = {
+            "cleanup.policy": "compact",
+            "min.compaction.lag.ms": str(2**62) if retention == "-1" else retention,
+            "max.message.bytes": str(STATE_RECORD_BYTES),
+            "unclean.leader.election.enable": "false",
+        }
+        self._create({commits: (1, settings), catalog: (1, settings)})
+        for name in (commits, catalog):
+            if not self._facts[name].compacted:
+                raise SetupError(
+                    f"The topic {name} is not compacted, so it would lose the bridge's state.",
+                    "Set its cleanup.policy to compact.",
+                )
+
+    def facts(self, name: str) -> TopicFacts:
+        return self._facts[name]
+
+    def exists(self, name: str) -> bool:
+        self._learn([name])
+        return name in self._facts
+
+    def has_records(self, name: str) -> bool:
+        return name not in self._created and any(self.ends(name, range(self._facts[name].topic.partitions)))
+
+    def check_unchanged(self, states: Collection[TableState]) -> None:
+        topics = {state.topic.name: state.topic for state in states if state.topic and state.captured}
+        self._learn(topics)
+        for name, topic in topics.items():
+            if name not in self._facts or self._facts[name].topic.id != topic.id:
+                raise GapError(
+                    f"The topic {name} was deleted, so its changes are missing.",
+                    "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
+                )
+
+    def ends(self, name: str, partitions: Iterable[int], *, committed: bool = False) -> list[int]:
+        """One past each partition's last record; with `committed`, where its first open transaction starts."""
+        level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+        latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        wanted = {TopicPartition(name, partition): latest for partition in partitions}
+        found = self.results(f"reading {name}", self.admin.list_offsets(wanted, isolation_level=level))
+        return [found[place].offset for place in sorted(found, key=lambda place: place.partition)]
+
+    def settings(self, names: Collection[str]) -> dict[str, dict[str, str]]:
+        """Leaves out topics that do not exist."""
+        resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+        futures = self.admin.describe_configs(resources) if resources else {}
+        found = self.results("reading topic settings", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
+        return {
+            resource.name: {name: entry.value for name, entry in entries.items()}
+            for resource, entries in found.items()
+        }
+
+    def results(self, doing: str, futures: Mapping[Key, Future[Any]], *tolerated: int) -> dict[Key, Any]:
+        """Waits for an admin call. Its parts that failed with a tolerated code are left out."""
+
+        def attempt() -> bool:
+            pending = wait_for(futures.values(), 0.2).not_done
+            self.admin.poll(0)
+            return not pending
+
+        self._clients.wait(doing, attempt, lambda: sum(future.done() for future in futures.values()))
+        results = {}
+        for key, future in futures.items():
+            try:
+                results[key] = future.result()
+            except KafkaException as error:
+                if error.args[0].code() not in tolerated:
+                    subject = f" ({key})" if isinstance(key, str) else ""
+                    raise self._clients.failure(error.args[0], doing + subject) from None
+        return results
+
+    def _connect(self) -> None:
+        timeout = min(_CONNECT_SECONDS, self._config.kafka.timeout_seconds)
+        self.results("connecting", {None: self.admin.describe_cluster(request_timeout=timeout)})
+
+    def _learn(self, names: Iterable[str]) -> None:
+        unknown = [name for name in names if name not in self._facts]
+        for start in range(0, len(unknown), _TOPICS_AT_ONCE):
+            futures = self.admin.describe_topics(TopicCollection(unknown[start : start + _TOPICS_AT_ONCE]))
+            found = self.results("looking up topics", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
+            for name, settings in self.settings(found).items():
+                self._facts[name] = TopicFacts(
+                    Topic(name, str(found[name].topic_id), len(found[name].partitions)),
+                    compacted="compact" in settings["cleanup.policy"],
+                    max_record_bytes=min(
+                        int(settings["max.message.bytes"]), self._config.kafka.max_record_bytes
+                    ),
+                )
+
+    def _create(self, wanted: dict[str, tuple[int, dict[str, str]]]) -> None:
+        self._learn(wanted)
+        replicas = self._config.kafka.replication_factor or -1
+        missing = [
+            NewTopic(name, partitions, replicas, config=settings)
+            for name, (partitions, settings) in wanted.items()
+            if name not in self._facts
+        ]
+        for start in range(0, len(missing), _TOPICS_AT_ONCE):
+            futures = self.admin.create_topics(missing[start : start + _TOPICS_AT_ONCE])
+            self._created.update(self.results("creating topics", futures, KafkaError.TOPIC_ALREADY_EXISTS))
+
+        def visible() -> bool:
+            # Brokers hear of a new topic a moment after the controller has made it.
+            self._learn(wanted)
+            return all(name in self._facts for name in wanted) or self.admin.poll(0.02) < 0
+
+        self._clients.wait("creating topics", visible, lambda: len(self._facts))

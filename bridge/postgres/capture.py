@@ -1,0 +1,270 @@
+"""What makes the database feed the slot: the event trigger where the role may have one, and the publications."""
+
+import psycopg
+from psycopg import sql
+
+from bridge.catalog import notes
+from bridge.catalog.describe import shape_from
+from bridge.catalog.selection import Selection
+from bridge.catalog.shape import TableName, TableShape, quote
+from bridge.config import Config
+from bridge.errors import ConfigError, GapError, SetupError
+from bridge.events import Plugin
+from bridge.patterns import as_regex
+from bridge.postgres import queries
+from bridge.postgres.catalog import Catalog
+from bridge.postgres.connection import Connection, one_value
+from bridge.postgres.errors import explained
+
+# Writers queue behind a lock that we wait for, so we never wait long.
+_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'"
+_ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it prints."
+_GRANTED_FUNCTIONS = ("format_version", "send", "announce", "configure", "register", "unregister")
+
+
+def choose_plugin(connection: Connection, config: Config) -> Plugin:
+    if config.postgres.plugin == "pglogical" and config.postgres.publication:
+        raise ConfigError("postgres.publication is for pgoutput.", 'Remove it, or set plugin = "pgoutput".')
+    if config.postgres.plugin != "auto":
+        return config.postgres.plugin
+    with explained():
+        installed = one_value(connection, "SELECT true FROM pg_extension WHERE extname = 'pglogical'")
+    return "pglogical" if installed and not config.postgres.publication else "pgoutput"
+
+
+def is_superuser(connection: Connection) -> bool:
+    return connection.info.parameter_status("is_superuser") == "on"
+
+
+def may_use_trigger(connection: Connection) -> bool:
+    """Whether the schema is installed, and open to this role."""
+    query = """SELECT has_schema_privilege(n.oid, 'USAGE') AND has_function_privilege(p.oid, 'EXECUTE')
+               FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+               WHERE n.nspname = 'walbridge' AND p.proname = 'configure'"""
+    with explained():
+        return bool(one_value(connection, query))
+
+
+def triggers_enabled(connection: Connection) -> bool:
+    query = """SELECT count(*) = 3 FROM pg_event_trigger
+               WHERE evtname IN ('walbridge_ddl', 'walbridge_drop', 'walbridge_rewrite') AND evtenabled <> 'D'"""
+    with explained():
+        return bool(one_value(connection, query))
+
+
+def installation_sql(connection: Connection, plugin: Plugin, role: str | None) -> str:
+    """All that takes a superuser. `role` is granted what it needs to do the rest."""
+    parts = ["CREATE EXTENSION IF NOT EXISTS pglogical;"] if plugin == "pglogical" else []
+    parts.append(queries.install(connection.info.server_version))
+    if role:
+        functions = ", ".join(f"walbridge.{name}" for name in _GRANTED_FUNCTIONS)
+        parts.append(f"GRANT USAGE ON SCHEMA walbridge TO {quote(role)};")
+        parts.append(f"GRANT EXECUTE ON FUNCTION {functions} TO {quote(role)};")
+    if role and plugin == "pglogical":
+        parts.append(f"GRANT USAGE ON SCHEMA pglogical TO {quote(role)};")
+        parts.append(
+            f"GRANT SELECT ON pglogical.replication_set, pglogical.replication_set_table TO {quote(role)};"
+        )
+    return "\n\n".join(parts)
+
+
+def send_note(connection: Connection, plugin: Plugin, note: str) -> None:
+    with explained("writing to the WAL"):
+        if plugin == "pglogical":
+            connection.execute("SELECT walbridge.send('pglogical', %s)", [note])
+        else:
+            # With no transaction id the commit would not be flushed, and the stream would bring it late.
+            query = "SELECT pg_logical_emit_message(true, %s, %s::text), pg_current_xact_id()"
+            connection.execute(query, [notes.MESSAGE_PREFIX, note])
+
+
+class Capture:
+    def __init__(self, catalog: Catalog, config: Config, bridge_id: str) -> None:
+        self.catalog = catalog
+        self.selection = Selection(config, catalog.plugin)
+        # Whether the event trigger serves this bridge. Without it, changes are found by looking.
+        self.witnessed = False
+        self._connection = catalog.connection
+        self.config = config
+        self._bridge_id = bridge_id
+        patterns = (self.selection.tables, self.selection.excluded_tables, self.selection.insert_only_tables)
+        self._patterns = [as_regex(group) for group in patterns]
+
+    @property
+    def sends_generated_columns(self) -> bool:
+        return (
+            self.catalog.plugin == "pglogical"
+            or self._connection.info.server_version >= queries.GENERATED_COLUMNS
+        )
+
+    def on(self, catalog: Catalog) -> "Capture":
+        """The same capture through another connection, for another thread."""
+        twin = Capture(catalog, self.config, self._bridge_id)
+        twin.witnessed = self.witnessed
+        return twin
+
+    def install(self) -> None:
+        """Installs the schema if it is missing and the role may. pglogical cannot do without."""
+        connection, plugin = self._connection, self.catalog.plugin
+        if is_superuser(connection):
+            if plugin == "pglogical":
+                self._check_pglogical_is_loaded()
+            with explained("installing the schema walbridge"), connection.transaction():
+                # Several bridges may start at once.
+                connection.execute("SELECT pg_advisory_xact_lock(hashtext('walbridge'), 0)")
+                has_extension = one_value(connection, "SELECT to_regnamespace('pglogical') IS NOT NULL")
+                usable = may_use_trigger(connection) and triggers_enabled(connection)
+                if not usable or (plugin == "pglogical" and not has_extension):
+                    connection.execute(installation_sql(connection, plugin, None).encode())
+        elif plugin == "pglogical" and not may_use_trigger(connection):
+            raise SetupError(
+                f"pglogical needs an event trigger, which the role {connection.info.user} may not create.",
+                f'{_ASK_A_DBA} Or set postgres.plugin = "pgoutput".',
+            )
+
+    def register(self) -> None:
+        """Makes the publications or replication sets, empty. They must be older than the slot."""
+        connection, own = self._connection, self.config.postgres.publication is None
+        self.witnessed = may_use_trigger(connection)
+        with explained("making the publication"), connection.transaction():
+            if self.witnessed:
+                connection.execute(
+                    "SELECT walbridge.register(%s, %s, %s, %s::name[], %s, %s::text[])",
+                    [
+                        self.config.name,
+                        self._bridge_id,
+                        self.catalog.plugin,
+                        self.catalog.feeds,
+                        own,
+                        self._patterns,
+                    ],
+                )
+            elif own:
+                for feed, inserts_only in zip(self.catalog.feeds, (False, True), strict=True):
+                    version = connection.info.server_version
+                    options = queries.publication_options(version, inserts_only=inserts_only, via_root=True)
+                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
+                    connection.execute(f"CREATE PUBLICATION {quote(feed)} {options}")
+
+    def resume(self) -> None:
+        connection = self._connection
+        if may_use_trigger(connection):
+            with explained():
+                query = "SELECT walbridge.configure(%s, %s, %s::text[])"
+                self.witnessed = one_value(
+                    connection, query, [self.config.name, self._bridge_id, self._patterns]
+                )
+        if self.catalog.plugin == "pglogical" and not self.witnessed:
+            raise GapError(
+                "The schema walbridge is gone or no longer lists this bridge, so changes may be missing.",
+                "Run `walbridge rebuild`.",
+            )
+        self.check_installation()
+
+    def check_installation(self) -> None:
+        if self.catalog.plugin == "pglogical" and not triggers_enabled(self._connection):
+            raise SetupError(
+                "The walbridge event triggers are dropped or disabled, so the types of rows are unknown.",
+                "Run `walbridge init` as a superuser; then `walbridge rebuild` if a table was altered meanwhile.",
+            )
+        self.check_publications()
+
+    def check_publications(self) -> None:
+        for feed in self.catalog.feeds if self.catalog.plugin == "pgoutput" else ():
+            with explained():
+                exists = one_value(
+                    self._connection, "SELECT true FROM pg_publication WHERE pubname = %s", [feed]
+                )
+            if not exists:
+                raise SetupError(
+                    f"The publication {quote(feed)} does not exist.",
+                    "Check postgres.publication. If it was dropped, changes are missing: run `walbridge rebuild`.",
+                )
+
+    def remove(self) -> None:
+        connection = self._connection
+        with explained("removing what init installed"), connection.transaction():
+            if may_use_trigger(connection):
+                others = one_value(connection, "SELECT walbridge.unregister(%s)", [self.config.name])
+                if not others and is_superuser(connection):
+                    connection.execute(
+                        "DROP EVENT TRIGGER IF EXISTS walbridge_ddl, walbridge_drop, walbridge_rewrite"
+                    )
+                    connection.execute("DROP SCHEMA walbridge CASCADE")
+            for feed in () if self.config.postgres.publication else self.catalog.feeds:
+                connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
+
+    def send(self, note: notes.Gone | notes.Mark | notes.SnapshotRequest) -> None:
+        send_note(self._connection, self.catalog.plugin, notes.encode_note(self._bridge_id, note))
+
+    def announce(self, table_id: int, table: TableName) -> bool:
+        """Enrols a table as its shape allows, and sends that shape. False if the table is busy or gone."""
+        connection = self._connection
+        with explained(f"enrolling {table}"):
+            try:
+                with connection.transaction():
+                    connection.execute(_LOCK_TIMEOUT)
+                    if one_value(connection, "SELECT to_regclass(%s)::oid", [table.sql]) != table_id:
+                        return False
+                    if self.witnessed:
+                        connection.execute(
+                            "SELECT walbridge.announce(%s, %s::oid)", [self.config.name, table_id]
+                        )
+                        return True
+                    return self._announce_ourselves(table_id, table)
+            except (
+                psycopg.errors.LockNotAvailable,
+                psycopg.errors.UndefinedTable,
+                psycopg.errors.DeadlockDetected,
+            ):
+                return False
+
+    def _announce_ourselves(self, table_id: int, table: TableName) -> bool:
+        connection = self._connection
+        if one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [table_id]):
+            # Keeps DDL out until the note is in the WAL, so that no newer shape can come before it.
+            connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
+        described = next(self.catalog.describe([table_id], measure=True), None)
+        if described and self.config.postgres.publication is None and self._enrol(shape_from(described)):
+            described = next(self.catalog.describe([table_id], measure=True), None)
+        if described:
+            send_note(connection, "pgoutput", notes.encode_shape_note(self._bridge_id, described))
+        return described is not None
+
+    def _enrol(self, shape: TableShape) -> bool:
+        connection = self._connection
+        target = None
+        if self.selection.wants(shape.table) and not self.selection.obstacle(shape):
+            target = self.catalog.feeds[self.selection.is_insert_only(shape.table)]
+        query = "SELECT pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE prrelid = %s"
+        members = {name for (name,) in connection.execute(query, [shape.id])}
+        wrong = [feed for feed in self.catalog.feeds if (feed in members) != (feed == target)]
+        try:
+            with connection.transaction():
+                for feed in wrong:
+                    connection.execute(
+                        sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}").format(
+                            sql.Identifier(feed),
+                            sql.SQL("ADD" if feed == target else "DROP"),
+                            sql.Identifier(*shape.table),
+                        )
+                    )
+        except psycopg.errors.InsufficientPrivilege:
+            # Someone else's table. Its shape says that it is not published, and the refusal has the SQL.
+            return False
+        return bool(wrong)
+
+    def _check_pglogical_is_loaded(self) -> None:
+        with explained():
+            preloaded = one_value(self._connection, "SHOW shared_preload_libraries")
+            allowed = one_value(self._connection, "SELECT current_setting('output_plugin_libraries', true)")
+        if "pglogical" not in preloaded:
+            raise SetupError(
+                "The server has not loaded pglogical.",
+                'Install it, add it to shared_preload_libraries and restart; or set postgres.plugin = "pgoutput".',
+            )
+        if allowed is not None and "pglogical_output" not in allowed:
+            raise SetupError(
+                "The server does not allow the plugin pglogical_output.",
+                "Add pglogical_output to output_plugin_libraries, and reload the configuration.",
+            )

@@ -1,0 +1,64 @@
+"""Asks the catalog what tables there are and what they look like now."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bridge.catalog.describe import Json, Types, shape_from
+from bridge.catalog.shape import PgType, TableName, TableShape
+from bridge.config import Config
+from bridge.events import Plugin
+from bridge.postgres import queries
+from bridge.postgres.connection import Connection, one_value
+from bridge.postgres.errors import explained
+
+_TABLES_AT_ONCE = 200
+
+
+class Sighting(NamedTuple):
+    id: int
+    table: TableName
+    # Differs after any change that may concern the table's shape.
+    version: str
+
+
+def feed_names(config: Config) -> list[str]:
+    """The publications or replication sets that the slot reads."""
+    if config.postgres.publication:
+        return [config.postgres.publication]
+    return [config.slot, f"{config.slot}_inserts"]
+
+
+class Catalog:
+    def __init__(self, connection: Connection, config: Config, plugin: Plugin) -> None:
+        self.connection = connection
+        self.plugin = plugin
+        self.feeds = feed_names(config)
+        self._version = connection.info.server_version
+
+    def survey(self) -> list[Sighting]:
+        with explained("listing tables"):
+            rows = self.connection.execute(queries.survey(self.plugin, self._version)).fetchall()
+        return [Sighting(oid, TableName(schema, name), version) for oid, schema, name, version in rows]
+
+    def describe(self, tables: Sequence[int], *, measure: bool = False) -> Iterator[Json]:
+        """Leaves out tables that no longer exist. `measure` also finds out which are empty."""
+        query = queries.describe_tables(self.plugin, self._version)
+        for start in range(0, len(tables), _TABLES_AT_ONCE):
+            some = list(tables[start : start + _TABLES_AT_ONCE])
+            with explained("reading the catalog"):
+                rows = self.connection.execute(
+                    query, {"tables": some, "feeds": self.feeds, "measure": measure}
+                )
+            yield from (table for (table,) in rows if table)
+
+    def shapes(self, tables: Sequence[int]) -> list[TableShape]:
+        return [shape_from(table) for table in self.describe(tables)]
+
+    def shape_today(self, relation_id: int, *, measure: bool = False) -> TableShape | None:
+        with explained("reading the catalog"):
+            root = one_value(self.connection, "SELECT pg_partition_root(%s::oid)::oid", [relation_id])
+        return next(map(shape_from, self.describe([root or relation_id], measure=measure)), None)
+
+    def type_today(self, oid: int, typmod: int) -> PgType:
+        with explained("reading the catalog"):
+            return Types(one_value(self.connection, queries.describe_type(), [oid])).resolve(oid, typmod)

@@ -1,0 +1,159 @@
+"""Reads a range of a table's rows with binary COPY."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import psycopg
+from psycopg import pq, sql
+
+from bridge.catalog.shape import TableShape, quote
+from bridge.core.ports import ChunkRequest
+from bridge.errors import SetupError
+from bridge.postgres.connection import Connection, one_value
+from bridge.postgres.errors import explained
+from bridge.wire.copy import is_trailer, strip_header
+
+_PIECE_BYTES = 1 << 20
+_PIECE_ROWS = 4096
+_XID_MODULUS = 1 << 32
+
+
+def relation_sql(shape: TableShape) -> str:
+    # A table that inherits is captured under its own name, so its rows are not also its parent's.
+    return shape.table.sql if shape.partitioned else f"ONLY {shape.table.sql}"
+
+
+def _as_text(column: str) -> str:
+    # format() calls the type's output function, as the stream does. A cast to text does not always.
+    return f"CASE WHEN num_nulls({quote(column)}) = 0 THEN format('%s', {quote(column)}) END"
+
+
+class CopyChunk:
+    """Lives in the transaction that the caller has opened, and ends it."""
+
+    def __init__(self, connection: Connection, request: ChunkRequest, encoding: str) -> None:
+        self._connection = connection
+        self._request = request
+        self._encoding = encoding
+        self._shape = shape = request.layout.shape
+        self._key = ", ".join(map(quote, shape.key))
+        self._doing = f"reading {shape.table}"
+        self._copying = False
+        with explained(self._doing):
+            self._check_row_security()
+            self._find_operators()
+            snapshot, self.estimated_table_rows = connection.execute(
+                """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
+                   FROM pg_class WHERE oid = ANY (%s::oid[])""",
+                [[part.id for part in shape.partitions]],
+            ).fetchall()[0]
+            self.last_key = self._find_last_key() if request.limit and not request.only_revisit else None
+        _, upper, running = snapshot.split(":")
+        self._first_unseen_xid = int(upper)
+        self._running_xids = {int(xid) % _XID_MODULUS for xid in running.split(",") if xid}
+
+    def sees(self, xid: int) -> bool:
+        # The stream's ids are 32 bits wide and wrap around.
+        is_older = 0 < (self._first_unseen_xid - xid) % _XID_MODULUS < _XID_MODULUS // 2
+        return is_older and xid not in self._running_xids
+
+    def pieces(self) -> Iterator[list[Any]]:
+        pgconn = self._connection.pgconn
+        with explained(self._doing):
+            # The rows must come in the stream's encoding. The transaction's end undoes this.
+            self._connection.execute(
+                "SELECT set_config('client_encoding', current_setting('server_encoding'), true)"
+            )
+            pgconn.send_query(f"COPY ({self._query()}) TO STDOUT (FORMAT binary)".encode(self._encoding))
+            self._copying = True
+            self._connection.next_result(pq.ExecStatus.COPY_OUT)
+            is_first = True
+            while self._copying:
+                rows = self._read_piece()
+                if rows and is_first:
+                    rows[0], is_first = strip_header(rows[0]), False
+                if rows and is_trailer(rows[-1]):
+                    rows.pop()
+                if rows:
+                    yield rows
+            self._connection.next_result(pq.ExecStatus.COMMAND_OK)
+
+    def close(self) -> None:
+        if self._connection.info.transaction_status == pq.TransactionStatus.ACTIVE:
+            # Dropping the connection is the quickest way out of a COPY. The next chunk opens another.
+            self._connection.close()
+        else:
+            with contextlib.suppress(psycopg.Error):
+                self._connection.execute("ROLLBACK")
+
+    def _check_row_security(self) -> None:
+        if one_value(self._connection, "SELECT row_security_active(%s::oid)", [self._shape.id]):
+            raise SetupError(
+                f"Row-level security may hide rows of {self._shape.table} from the snapshot.",
+                f"Run ALTER ROLE {quote(self._connection.info.user)} BYPASSRLS;",
+            )
+
+    def _find_operators(self) -> None:
+        """A key such as citext must be compared by its extension's operators, as its index and ORDER BY do."""
+        types = (self._shape.column(name).type for name in self._shape.key)
+        if schemas := sorted({quote(kind.schema) for kind in types if kind.extension}):
+            self._connection.execute(
+                f"SET LOCAL search_path = pg_catalog, {', '.join(schemas)}, pg_temp".encode()
+            )
+
+    def _literal(self, key: Sequence[str]) -> str:
+        # Untyped literals take the columns' types and collations.
+        return "(" + ", ".join(sql.Literal(part).as_string(self._connection) for part in key) + ")"
+
+    def _compare(self, operator: str, key: Sequence[str]) -> str:
+        return f"({self._key}) {operator} {self._literal(key)}"
+
+    def _conditions(self) -> list[str]:
+        request = self._request
+        conditions = [f"({text}\n)" for text in (self._shape.row_filter, request.where) if text]
+        return [*conditions, self._compare(">", request.after)] if request.after else conditions
+
+    def _find_last_key(self) -> tuple[str, ...] | None:
+        texts = ", ".join(map(_as_text, self._shape.key))
+        query = f"""SELECT {texts} FROM (
+                        SELECT {self._key} FROM {relation_sql(self._shape)}
+                        WHERE {" AND ".join(self._conditions()) or "true"}
+                        ORDER BY {self._key} OFFSET {(self._request.limit or 1) - 1} LIMIT 1) boundary"""
+        return self._connection.execute(query.encode()).fetchone()
+
+    def _query(self) -> str:
+        request = self._request
+        columns = ", ".join(
+            _as_text(column.name) if column.name in request.text_columns else quote(column.name)
+            for column in request.layout.columns
+        )
+        wanted = []
+        if not request.only_revisit:
+            wanted.append(
+                self._conditions() + ([self._compare("<=", self.last_key)] if self.last_key else [])
+            )
+        if request.revisit:
+            keys = " OR ".join(self._compare("=", key) for key in request.revisit)
+            wanted.append([f"({keys})", f"({self._shape.row_filter or 'true'})"])
+        return " UNION ALL ".join(
+            f"SELECT {columns} FROM {relation_sql(self._shape)} WHERE {' AND '.join(conditions) or 'true'}"
+            for conditions in wanted or [["false"]]
+        )
+
+    def _read_piece(self) -> list[Any]:
+        rows: list[Any] = []
+        keep, get = rows.append, self._connection.pgconn.get_copy_data
+        taken = 0
+        while taken < _PIECE_BYTES:
+            size, data = get(1)
+            if size > 0:
+                keep(data)
+                taken += size + _PIECE_BYTES // _PIECE_ROWS
+            elif size == 0:
+                self._connection.await_input(0.2)
+                self._connection.pgconn.consume_input()
+            else:
+                self._copying = False
+                break
+        return rows

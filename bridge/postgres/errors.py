@@ -1,0 +1,61 @@
+"""Decides, in one place, which PostgreSQL errors pass by themselves and what to do about the others."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+
+from bridge.core.recovery import gap
+from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
+
+_PASSING_STATES = ("08", "40", "53", "55P03", "55006", "57", "25006")
+_DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."
+
+# Errors while connecting have no SQLSTATE, so they are told by their text.
+_REMEDIES = {
+    "password authentication failed": "Correct the password (postgres.password, PGPASSWORD or the passfile).",
+    "no password supplied": "Give the password in postgres.password, postgres.password_file or PGPASSWORD.",
+    "authentication failed": "Check the role and its method in pg_hba.conf.",
+    "pg_hba.conf": "Add a line for this host, database and role to pg_hba.conf, or change sslmode.",
+    "certificate": "Check sslmode, sslrootcert, and the names and dates in the server's certificate.",
+    "server does not support ssl": "Turn ssl on in the server, or lower sslmode.",
+    "start wal": "Run ALTER ROLE ... REPLICATION as a superuser (on RDS, GRANT rds_replication).",
+    "not permitted to log in": "Run ALTER ROLE ... LOGIN.",
+    "permission denied for database": "GRANT CONNECT (and, to make a publication, CREATE) ON DATABASE to the role.",
+    "does not exist": "Check the names in postgres.dsn.",
+    "invalid ": "Correct postgres.dsn.",
+}
+_REMEDIES_BY_STATE = {
+    "53400": "Drop a slot that is no longer used, or raise max_replication_slots. A snapshot needs a second one.",
+    "42501": "Grant what the message names. `walbridge init --print-sql` prints all that a DBA has to run.",
+}
+
+
+def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
+    text = error.diag.message_primary or str(error)
+    # libpq repeats itself for each address and for each attempt with and without TLS.
+    text = text.split("Multiple connection attempts failed")[0]
+    text = " ".join(text.split()).removeprefix("connection failed: ").rstrip(".")
+    cause = f"PostgreSQL{f', while {doing}' if doing else ''}: {text}."
+    state = error.sqlstate or ""
+    if "no binary output function" in text:
+        return TextValuesNeeded(cause)
+    if "has already been removed" in text or "can no longer" in text:
+        return gap(cause.rstrip("."))
+    if state in _REMEDIES_BY_STATE:
+        return SetupError(cause, _REMEDIES_BY_STATE[state])
+    if not state:
+        for sign, remedy in _REMEDIES.items():
+            if sign in text.lower():
+                return SetupError(cause, remedy)
+    if state.startswith(_PASSING_STATES) or (not state and isinstance(error, psycopg.OperationalError)):
+        return Unavailable(cause, "Check that the server is up, and the host and port in postgres.dsn.")
+    return SetupError(cause, error.diag.message_hint or _DOCTOR)
+
+
+@contextmanager
+def explained(doing: str = "") -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise explain(error, doing) from None

@@ -1,0 +1,30 @@
+"""A database snapshot tied to a WAL position, from a temporary slot."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+from psycopg import sql
+
+from bridge.config import Config
+from bridge.postgres.connection import Connection, connect
+from bridge.postgres.slots import Export, create_slot
+
+
+@contextmanager
+def exported_snapshot(
+    config: Config, pulse: Callable[[], None] = lambda: None, patience: float | None = None
+) -> Iterator[Export]:
+    name = f"walbridge_export_{secrets.token_hex(6)}"
+    with closing(connect(config, pulse, replication="database")) as replication:
+        with closing(connect(config)) as observer:
+            export = create_slot(replication, observer, name, "pgoutput", temporary=True, patience=patience)
+        yield export
+
+
+def begin_reading(connection: Connection, export: Export | None) -> None:
+    """Opens a transaction that sees the export, or else the present."""
+    begin = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+    connection.execute(
+        sql.SQL("{}; SET TRANSACTION SNAPSHOT {}").format(begin, export.name) if export else begin
+    )

@@ -1,0 +1,104 @@
+"""The database as the core sees it, beside the stream."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import psycopg
+
+from bridge.catalog.drift import reads_alike
+from bridge.catalog.notes import Mark
+from bridge.catalog.shape import PgType, TableShape
+from bridge.config import Config
+from bridge.core.ports import Chunk, ChunkRequest
+from bridge.postgres.capture import Capture
+from bridge.postgres.chunks import CopyChunk, relation_sql
+from bridge.postgres.connection import Connection, connect, one_value
+from bridge.postgres.errors import explained
+from bridge.postgres.export import begin_reading, exported_snapshot
+from bridge.postgres.slots import Export, SlotTooSlow
+
+
+class PostgresSource:
+    def __init__(self, config: Config, capture: Capture, encoding: str, pulse: Callable[[], None]) -> None:
+        self._config = config
+        self._capture = capture
+        self._catalog = capture.catalog
+        self._encoding = encoding
+        self._pulse = pulse
+        self._reader: Connection | None = None
+        self._exporter = ExitStack()
+        self._export: Export | None = None
+
+    def shape_today(self, relation_id: int) -> TableShape | None:
+        return self._catalog.shape_today(relation_id)
+
+    def type_today(self, oid: int, typmod: int) -> PgType:
+        return self._catalog.type_today(oid, typmod)
+
+    def mark(self, label: str) -> None:
+        self._capture.send(Mark(label))
+
+    def writers(self, shape: TableShape) -> set[str]:
+        # A transaction keeps its locks until queries can see its commit. Its id outlasts a PREPARE.
+        query = """WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
+                   SELECT xid.transactionid::text FROM locks l JOIN locks xid USING (virtualtransaction)
+                   WHERE l.relation = ANY (%s::oid[]) AND l.mode = 'RowExclusiveLock'
+                     AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
+                     AND xid.locktype = 'transactionid' AND xid.mode = 'ExclusiveLock'"""
+        with explained():
+            rows = self._catalog.connection.execute(query, [[part.id for part in shape.partitions]])
+            return {xid for (xid,) in rows}
+
+    def open_export(self, patience: float | None) -> int | None:
+        try:
+            self._export = self._exporter.enter_context(
+                exported_snapshot(self._config, self._pulse, patience)
+            )
+        except SlotTooSlow:
+            return None
+        return self._export.lsn
+
+    def close_export(self) -> None:
+        self._exporter.close()
+        self._export = None
+
+    def open_chunk(self, request: ChunkRequest) -> Chunk | None:
+        if self._reader is None or self._reader.closed:
+            self._reader = connect(self._config, self._pulse)
+        reader, shape = self._reader, request.layout.shape
+        try:
+            with explained(f"reading {shape.table}"):
+                begin_reading(reader, self._export if request.exported else None)
+                if self._hold(reader, shape):
+                    return CopyChunk(reader, request, self._encoding)
+                reader.execute("ROLLBACK")
+        except BaseException:
+            reader.close()
+            raise
+        return None
+
+    def close(self) -> None:
+        self.close_export()
+        if self._reader:
+            self._reader.close()
+
+    def _hold(self, reader: Connection, shape: TableShape) -> bool:
+        """Keeps DDL away from the table, and says whether it is still what the snapshot and the shape expect."""
+        try:
+            reader.execute("SET LOCAL lock_timeout = '500ms'")
+            # Unlike LOCK TABLE, this needs no privilege beyond one column's.
+            reader.execute(f"SELECT FROM {relation_sql(shape)} LIMIT 0".encode())
+        except (
+            psycopg.errors.LockNotAvailable,
+            psycopg.errors.UndefinedTable,
+            psycopg.errors.InvalidSchemaName,
+        ):
+            return False
+        # After a rewrite or TRUNCATE, an older snapshot would find the table empty.
+        same_files = one_value(
+            reader,
+            """SELECT count(*) FROM pg_class WHERE oid = ANY (%s::oid[]) AND relfilenode = pg_relation_filenode(oid)""",
+            [[part.id for part in shape.partitions]],
+        )
+        today = self._catalog.shape_today(shape.id)
+        return same_files == len(shape.partitions) and today is not None and reads_alike(today, shape)

@@ -1,0 +1,1 @@
+"""Wires the core to the adapters: connecting, preparing, retrying and stopping."""

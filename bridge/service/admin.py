@@ -1,0 +1,151 @@
+"""What the commands other than `run` do to a bridge."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import psycopg
+
+from bridge.catalog.notes import SnapshotRequest, encode_note
+from bridge.catalog.selection import Selection
+from bridge.catalog.shape import TableName, quote
+from bridge.catalog.state import TableState
+from bridge.checkpoint import Checkpoint
+from bridge.config import Config
+from bridge.core import recovery
+from bridge.core.journal import Journal
+from bridge.errors import ConfigError, SetupError
+from bridge.kafka.state import read_state
+from bridge.patterns import Pattern
+from bridge.postgres import slots
+from bridge.postgres.capture import Capture, choose_plugin, installation_sql, send_note
+from bridge.postgres.catalog import Catalog
+from bridge.postgres.chunks import relation_sql
+from bridge.postgres.connection import Connection, connect
+from bridge.postgres.errors import explain
+from bridge.postgres.stream import identify
+from bridge.service.lifetime import Lifetime
+from bridge.service.link import open_link
+from bridge.service.prepare import Handover, prepare
+
+
+def initialize(config: Config, handover: Handover | None = None) -> bool:
+    """False if it had been done before. A running bridge is left undisturbed."""
+    with closing(connect(config)) as connection:
+        slots.check_wal_level(connection)
+        checkpoint, _ = read_state(config)
+        if checkpoint and checkpoint.phase == "streaming":
+            _check_prepared(config, connection, checkpoint)
+            return False
+    with open_link(config, Lifetime(), "give way") as link:
+        if link.checkpoint and link.checkpoint.phase == "streaming":
+            return False
+        prepare(link, handover=handover)
+    return True
+
+
+def rebuild(config: Config) -> None:
+    with open_link(config, Lifetime(), "give way", trusting=False) as link:
+        prepare(link, rebuild=True)
+
+
+def drop(config: Config) -> None:
+    with open_link(config, Lifetime(), "give way", trusting=False) as link:
+        checkpoint = link.checkpoint
+        plugin = checkpoint.plugin if checkpoint else choose_plugin(link.control, config)
+        capture = Capture(Catalog(link.control, config, plugin), config, "")
+        slots.drop_slot(link.control, config.slot)
+        capture.remove()
+        if checkpoint and (checkpoint.system_id, checkpoint.database) == (
+            link.server.system_id,
+            link.server.database,
+        ):
+            # So that a later `init` starts afresh, where it would otherwise report a lost slot.
+            Journal(config.name, link.ports(capture), checkpoint).commit(
+                replace(checkpoint, phase="dropped"), [], []
+            )
+
+
+def sql_for_a_dba(config: Config) -> str:
+    with closing(connect(config)) as connection:
+        plugin, role = choose_plugin(connection, config), connection.info.user
+        selection = Selection(config, plugin)
+        tables = [
+            seen.table
+            for seen in Catalog(connection, config, "pgoutput").survey()
+            if selection.wants(seen.table)
+        ]
+        statements = [
+            "-- Run this as a superuser in the bridge's database. `walbridge init` then makes the slot and topics.",
+            "BEGIN;",
+            installation_sql(connection, plugin, role),
+            f"ALTER ROLE {quote(role)} REPLICATION;",
+        ]
+        for schema in sorted({table.schema for table in tables}):
+            statements.append(f"GRANT USAGE ON SCHEMA {quote(schema)} TO {quote(role)};")
+        statements += [f"GRANT SELECT ON {table.sql} TO {quote(role)};" for table in tables]
+        return "\n".join([*statements, "COMMIT;"])
+
+
+def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:
+    """The captured tables that a command's arguments name."""
+    found: dict[TableName, TableState] = {}
+    for text in patterns:
+        try:
+            pattern = Pattern.parse(text, 2)
+        except ValueError as error:
+            raise ConfigError(f"{error}.") from None
+        matches = {name: state for name, state in states.items() if state.captured and pattern.matches(*name)}
+        if not matches:
+            raise ConfigError(f"No captured table matches {text}.", "`walbridge status` lists the tables.")
+        found |= matches
+    return list(found.values())
+
+
+def prepared_state(config: Config) -> tuple[Checkpoint, dict[TableName, TableState]]:
+    checkpoint, states = read_state(config)
+    if checkpoint is None or checkpoint.phase != "streaming":
+        raise SetupError(
+            f"The bridge {config.name} has not been set up.", "Run `walbridge init` or `walbridge run`."
+        )
+    return checkpoint, states
+
+
+def request_snapshots(
+    config: Config, checkpoint: Checkpoint, tables: list[TableState], *, where: str | None, reset: bool
+) -> int:
+    """The requests travel in the WAL, after the position returned, so a stopped bridge finds them too."""
+    with closing(connect(config)) as connection:
+        for state in tables if where else ():
+            _check_condition(connection, state, where or "")
+        lsn = slots.slot_usage(connection, config.slot)[0]
+        for state in tables:
+            request = SnapshotRequest(*state.shape.table, where, reset)
+            send_note(connection, checkpoint.plugin, encode_note(checkpoint.bridge_id, request))
+    return lsn
+
+
+def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoint) -> None:
+    with closing(connect(config, replication="database")) as replication:
+        recovery.check_origin(checkpoint, identify(replication))
+    if slots.find_slot(connection, config.slot) is None:
+        raise recovery.gap("The replication slot is gone")
+    if checkpoint.plugin == "pglogical":
+        Capture(Catalog(connection, config, "pglogical"), config, checkpoint.bridge_id).install()
+
+
+def _check_condition(connection: Connection, state: TableState, where: str) -> None:
+    if not state.shape.key:
+        raise ConfigError(
+            f"{state.shape.table} has no key, so only all of it can be read again.", "Leave out --where."
+        )
+    try:
+        # The extended protocol takes one statement only, so the text can be nothing but a condition.
+        query = f"EXPLAIN SELECT FROM {relation_sql(state.shape)} WHERE ({where}\n)"
+        psycopg.Cursor(connection).execute(query.encode(), binary=True)
+    except psycopg.OperationalError as error:
+        raise explain(error) from None
+    except psycopg.Error as error:
+        raise ConfigError(
+            f"--where is not a condition on {state.shape.table}: {error.diag.message_primary}.",
+            "Write it as after WHERE, with functions and types qualified by their schema.",
+        ) from None

@@ -1,0 +1,47 @@
+"""Decodes the table topics through the registry, for `tail`."""
+
+import io
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cache
+from typing import Any
+
+import fastavro
+
+from bridge import formats
+from bridge.config import Config
+from bridge.kafka.follow import Follower
+from bridge.registry import Registry
+from bridge.service.admin import matching_tables, prepared_state
+
+
+def decoded_changes(
+    config: Config, pattern: str, *, from_beginning: bool, follow: bool
+) -> Iterator[dict[str, Any]]:
+    """Envelopes, with rows under their columns' original names."""
+    tables = matching_tables(prepared_state(config)[1], [pattern])
+    follower = Follower(
+        config, [state.topic.name for state in tables if state.topic], from_beginning=from_beginning
+    )
+    with closing(Registry(config.registry)) as registry:
+
+        @cache
+        def reader(schema_id: int) -> tuple[Any, dict[str, str]]:
+            schema = registry.schema(schema_id)
+            fields = schema["fields"][0]["type"][1]["fields"]
+            names = {field["name"]: field.get("walbridge.column", field["name"]) for field in fields}
+            return fastavro.parse_schema(schema), names
+
+        for message in follower.records(until_end=not follow):
+            value = None if message is None else message.value()
+            if message is None or value is None:
+                continue
+            schema, names = reader(formats.schema_id_of(value))
+            change: Any = fastavro.schemaless_reader(io.BytesIO(value[formats.HEADER.size :]), schema, None)
+            for image in ("before", "after"):
+                change[image] = change[image] and {
+                    names[field]: cell for field, cell in change[image].items()
+                }
+            # Every partition has the truncate.
+            if change["op"] != "t" or message.partition() == 0:
+                yield change

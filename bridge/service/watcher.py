@@ -1,0 +1,68 @@
+"""A thread that looks at the catalog and the slot while the main one streams."""
+
+import logging
+import threading
+import time
+
+from bridge.config import Config
+from bridge.core.stats import Stats
+from bridge.postgres.capture import Capture
+from bridge.postgres.catalog import Catalog
+from bridge.postgres.connection import connect
+from bridge.postgres.lookout import Lookout
+from bridge.postgres.slots import slot_usage
+from bridge.service.lifetime import Stopped
+
+log = logging.getLogger(__name__)
+
+
+class Watcher:
+    def __init__(self, config: Config, main: Capture, stats: Stats) -> None:
+        self._config = config
+        self._stats = stats
+        self._closing = threading.Event()
+        self._connection = connect(config, self._end_wait_if_closing)
+        self._capture = main.on(Catalog(self._connection, config, main.catalog.plugin))
+        self._lookout = Lookout(self._capture)
+        self._thread = threading.Thread(target=self._watch, name="watcher", daemon=True)
+        self._error: Exception | None = None
+        # A time, and where the WAL ended then.
+        self._sample: tuple[float, int] | None = None
+
+    def start(self) -> None:
+        """The first look is over when this returns, so its notes come before any later mark."""
+        self._look()
+        self._thread.start()
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._connection.close()
+
+    def _end_wait_if_closing(self) -> None:
+        if self._closing.is_set():
+            raise Stopped
+
+    def _watch(self) -> None:
+        try:
+            while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
+                self._look()
+        except Exception as error:
+            self._error = error
+
+    def _look(self) -> None:
+        stats, now = self._stats, time.time()
+        wal_end, stats.slot = slot_usage(self._connection, self._config.slot)
+        # With no changes to go by, lag is told by when the WAL ended where the checkpoint now is.
+        for taken_at, lsn in filter(None, (self._sample, (now, wal_end))):
+            if lsn <= stats.checkpoint_lsn:
+                stats.current_as_of = max(stats.current_as_of or 0, taken_at)
+                self._sample = None
+        self._sample = self._sample or (now, wal_end)
+        self._capture.check_installation()
+        self._lookout.look(stats.tables)
