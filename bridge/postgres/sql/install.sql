@@ -37,6 +37,9 @@ DECLARE
 BEGIN
     IF plugin = 'pgoutput' THEN
         PERFORM pg_logical_emit_message(true, 'walbridge', note);
+        -- A message has the position of its end, which ties with a row written next by another subtransaction.
+        -- Decoding may then send the row first. This second message takes that tie.
+        PERFORM pg_logical_emit_message(true, 'walbridge', ''::text);
     ELSE
         INSERT INTO walbridge.notes VALUES (note) RETURNING ctid INTO written;
         DELETE FROM walbridge.notes WHERE ctid = written;
