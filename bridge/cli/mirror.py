@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from bridge.cli.options import DEFAULT_CONFIG, ConfigFile
+from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, configure
 
 
 def mirror(
@@ -26,11 +26,7 @@ def mirror(
     ] = None,
 ) -> None:
     """Keep Iceberg tables equal to the source, with Spark."""
-    from bridge.config import load_config
-    from bridge.monitor.logs import configure_logging
-
-    config = load_config(config_file)
-    configure_logging(config.monitor)
+    config = configure(config_file)
 
     from bridge.spark import run_mirror, start_session
     from bridge.spark.mirror.ledger import open_ledger

@@ -59,6 +59,8 @@ class Manifest:
     time: int
     ranges: tuple[Range, ...]
     tables: tuple[Announcement, ...]
+    # Tables that lost their topic: a rebuild found that they cannot be captured.
+    withdrawn: frozenset[TableName]
     incomplete: frozenset[str]
 
 
@@ -166,6 +168,7 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
         time=last["commit_time"] if last else record["written_at"],
         ranges=tuple(Range(**written) for written in record["ranges"]),
         tables=_announcements(record["tables"]),
+        withdrawn=frozenset(TableName(x["schema"], x["table"]) for x in record["tables"] if not x["topic"]),
         incomplete=frozenset(record["incomplete"]),
     )
 

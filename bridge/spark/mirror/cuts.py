@@ -116,7 +116,7 @@ def keep_cut(cut: Cut, name: str) -> None:
     lake = cut._lake
     with explained():
         ledger = _ledger(lake)
-        if ledger.properties().get(KEPT + name, str(cut.id)) != str(cut.id):
+        if ledger.properties().getOrDefault(KEPT + name, str(cut.id)) != str(cut.id):
             raise ConfigError(f"Another cut is named {name}.", "Release it, or choose another name.")
         ledger.updateProperties().set(KEPT + name, str(cut.id)).commit()
         for entry in _live(cut._state).values():

@@ -54,7 +54,7 @@ class Ledger:
 
     def pending_end(self) -> int | None:
         """The offset at which the batch ends that was begun and not published."""
-        batch, end = map(int, self.table.properties().get(_PENDING, "0:0").split(":"))
+        batch, end = map(int, self.table.properties().getOrDefault(_PENDING, "0:0").split(":"))
         return end if batch == self.state.batch + 1 else None
 
     def begin(self, end: int) -> None:

@@ -62,6 +62,8 @@ def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str)
             state.commit_lsn = 0
             for entry in state.entries:
                 entry.loaded_lsn = 0
+        for table in manifest.withdrawn & entries.keys():
+            entries[table].dropped = True
         for event in manifest.tables:
             if event.table not in entries:
                 entries[event.table] = state.add(namespace, event.table, event.topic, event.schema_id)
@@ -94,7 +96,8 @@ def _note(work: Work, event: Announcement, manifest: Manifest) -> None:
         work.events.append((event, manifest.offset))
     if event.topic != entry.topic:
         entry.offsets = {}
-    entry.topic, entry.schema_id, entry.dropped = event.topic, event.schema_id, event.change == "dropped"
+    entry.topic, entry.schema_id = event.topic, event.schema_id
+    entry.dropped = event.change == "dropped" or (entry.dropped and event.change != "added")
 
 
 def _check(state: State, manifest: Manifest, commits: str) -> None:

@@ -40,6 +40,8 @@ def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | Table
             entry.topic, entry.schema_id = present.topic, present.schema_id
             entry.dropped = present.change == "dropped"
     if jump:
+        for table in state.tables.keys() - catalog.keys():
+            state.tables[table].dropped = True
         # A batch that was begun is never finished.
         state.next_offset, state.sequence, state.batch = end, None, state.batch + 1
     ledger.publish(state, settled=False)

@@ -1,0 +1,129 @@
+"""What stops the mirror, what it then says, and that the remedy it names works."""
+
+import re
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from pyspark.sql import SparkSession
+
+from bridge.errors import BridgeError, ConfigError, DataError, Fenced, GapError, Unavailable
+from bridge.spark import get_cut, run_mirror
+from bridge.spark.mirror.ledger import open_ledger
+from bridge.spark.mirror.refill import reload_tables
+from bridge.spark.topics import Topics
+from bridge.stack import Addresses
+from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
+from tests.support.bridge import Bridge
+
+
+@pytest.fixture
+def bridge(spark: SparkSession, stack: Addresses, tmp_path: Path) -> Iterator[Bridge]:
+    with new_bridge(stack, tmp_path, kafka={"partitions": 1}) as made:
+        made.sql("CREATE TABLE items (id int PRIMARY KEY, size int); INSERT INTO items VALUES (1, 1), (2, 2)")
+        made.catch_up()
+        run_mirror(spark, made.config, until_caught_up=True)
+        yield made
+
+
+def stops(spark: SparkSession, bridge: Bridge, kind: type[BridgeError], cause: str) -> str:
+    with pytest.raises(kind, match=cause) as stop:
+        run_mirror(spark, bridge.config, until_caught_up=True)
+    return stop.value.remedy
+
+
+def follow(spark: SparkSession, bridge: Bridge, remedy: str) -> None:
+    """Does what the remedy says, and checks that the mirror is whole again."""
+    found = re.search(r"`walbridge mirror --reload '?(.*?)'?`, then `walbridge snapshot '?(.*?)'?`", remedy)
+    assert found
+    with open_ledger(spark, bridge.config) as ledger, Topics(spark, bridge.config) as topics:
+        reload_tables(ledger, topics, [found[1]])
+    bridge.cli("snapshot", found[2], "--no-wait")
+    assert_caught_up(spark, bridge)
+
+
+def assert_caught_up(spark: SparkSession, bridge: Bridge) -> None:
+    bridge.catch_up()
+    run_mirror(spark, bridge.config, until_caught_up=True)
+    assert mirrored(get_cut(spark, bridge.config).table("items")) == source_rows(bridge, "items")
+
+
+def drop_records(bridge: Bridge, topic: str, below: int) -> None:
+    admin = AdminClient(bridge.config.kafka.client_properties())
+    for deletion in admin.delete_records([TopicPartition(topic, 0, below)]).values():
+        deletion.result()
+
+
+def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -> None:
+    topic = bridge.topic("items")
+    with Topics(spark, bridge.config) as topics:
+        genuine = bytes(topics.read(topic, topics.extent(topic)).head().value)
+    problems = {
+        b'{"id": 1}': "is not Avro",
+        struct.pack(">BI", 0, 987654) + genuine[5:]: "has the schema id 987654",
+        genuine[:20]: "is corrupt",
+        genuine: "is not in any of the bridge's manifests",
+    }
+    offsets = [produce(bridge, topic, value) for value in problems]
+    bridge.sql("UPDATE items SET size = 10 WHERE id = 1", "DELETE FROM items WHERE id = 2")
+    bridge.catch_up()
+
+    for offset, problem in zip(offsets, problems.values(), strict=True):
+        stops(spark, bridge, DataError, f"{topic}, partition 0, offset {offset}, {problem}")
+        drop_records(bridge, topic, below=offset + 1)
+    drop_records(bridge, topic, below=offsets[-1] + 2)
+    remedy = stops(spark, bridge, GapError, f"{topic}, partition 0, from offset {offsets[-1] + 1}")
+    assert mirrored(get_cut(spark, bridge.config).table("items")) == [(1, 1), (2, 2)]
+    follow(spark, bridge, remedy)
+
+
+def test_a_type_change_and_lost_manifests_stop_it(spark: SparkSession, bridge: Bridge) -> None:
+    bridge.sql(
+        "ALTER TABLE items ALTER size TYPE text USING 'size ' || size", "INSERT INTO items VALUES (3, 'big')"
+    )
+    bridge.catch_up()
+    cause = rf"size of public.items changed from integer to text.*{bridge.topic('items')}, partition 0, offset \d+"
+    follow(spark, bridge, stops(spark, bridge, DataError, cause))
+
+    commits = f"{bridge.config.name}.commits"
+    bridge.sql("DELETE FROM items WHERE id = 1")
+    bridge.catch_up()
+    drop_records(bridge, commits, below=-1)
+    bridge.sql("INSERT INTO items VALUES (4, 'small')")
+    bridge.cli("snapshot", "items", "--no-wait")
+    follow(spark, bridge, stops(spark, bridge, GapError, "no longer has the commit records"))
+
+
+def test_it_waits_for_a_commit_marker_and_passes_aborted_records(spark: SparkSession, bridge: Bridge) -> None:
+    topic = bridge.topic("items")
+    other = Producer(bridge.config.kafka.client_properties() | {"transactional.id": f"other-{topic}"})
+    other.init_transactions()
+
+    def leave_open(*topics: str) -> None:
+        other.begin_transaction()
+        for name in topics:
+            other.produce(name, b"never committed", key=b"key")
+        other.flush()
+
+    bridge.sql("DELETE FROM items WHERE id = 1")
+    bridge.catch_up()
+    # Holds back the table's partition, as a commit marker that has yet to arrive does.
+    leave_open(topic)
+    bridge.sql("INSERT INTO items VALUES (3, 3)", "DELETE FROM items WHERE id = 2")
+    bridge.catch_up()
+    with pytest.raises(Unavailable, match="is committed only up to offset"):
+        run_mirror(spark, with_changed(bridge.config, "kafka", timeout_seconds=2), until_caught_up=True)
+    other.abort_transaction()
+    leave_open(topic, f"{bridge.config.name}.commits")
+    other.abort_transaction()
+
+    run_mirror(spark, bridge.config, until_caught_up=True)
+    assert mirrored(get_cut(spark, bridge.config).table("items")) == [(3, 3)]
+
+    with open_ledger(spark, bridge.config):
+        stops(spark, bridge, Fenced, "Another mirror job")
+    with pytest.raises(ConfigError, match="native"):
+        run_mirror(spark, with_changed(bridge.config, "format", profile="debezium"))
