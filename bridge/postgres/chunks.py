@@ -61,11 +61,13 @@ class CopyChunk:
     def pieces(self) -> Iterator[list[Any]]:
         pgconn = self._connection.pgconn
         with explained(self._doing):
+            # Quoted while the connection is in UTF-8: psycopg cannot write every character of every encoding.
+            query = self._query()
             # The rows must come in the stream's encoding. The transaction's end undoes this.
             self._connection.execute(
                 "SELECT set_config('client_encoding', current_setting('server_encoding'), true)"
             )
-            pgconn.send_query(f"COPY ({self._query()}) TO STDOUT (FORMAT binary)".encode(self._encoding))
+            pgconn.send_query(f"COPY ({query}) TO STDOUT (FORMAT binary)".encode(self._encoding))
             self._copying = True
             self._connection.next_result(pq.ExecStatus.COPY_OUT)
             is_first = True
