@@ -26,7 +26,10 @@ class Registry:
         self._schemas: dict[int, AvroSchema] = {}
         headers = {"Accept": f"{_CONTENT_TYPE}, application/json", "Content-Type": _CONTENT_TYPE}
         if settings.token:
-            headers["Authorization"] = f"Bearer {settings.token.get_secret_value().strip()}"
+            token = settings.token.get_secret_value().strip()
+            if not (token.isascii() and token.isprintable() and token):
+                raise ConfigError("registry.token has characters that HTTP cannot carry.", "Correct it.")
+            headers["Authorization"] = f"Bearer {token}"
         user = settings.username or unquote(url.username or "")
         password = settings.password.get_secret_value() if settings.password else unquote(url.password or "")
         self._client = httpx.Client(
@@ -106,10 +109,6 @@ class Registry:
         self._pulse()
         try:
             response = self._client.request(method, path, content=None if body is None else json.dumps(body))
-        except httpx.LocalProtocolError:
-            raise ConfigError(
-                "registry.token has characters that HTTP cannot carry.", "Correct it."
-            ) from None
         except httpx.HTTPError as error:
             reason = str(error) or type(error).__name__
             if "SSL" in reason and "EOF" not in reason:

@@ -41,9 +41,11 @@ class Clients:
         try:
             return kind(properties)
         except KafkaException as error:
-            raise ConfigError(
-                f"kafka.properties is wrong: {error.args[0].str()}.", "See librdkafka's CONFIGURATION.md."
-            ) from None
+            reason = error.args[0].str()
+            remedy = "See librdkafka's CONFIGURATION.md."
+            if "ssl.key.location" in reason:
+                remedy = "Check that file, and kafka.ssl_key_password if the key is encrypted."
+            raise ConfigError(f"kafka.properties is wrong: {reason}.", remedy) from None
 
     def wait(
         self, doing: str, attempt: Callable[[], bool], progress: Callable[[], object] = lambda: None

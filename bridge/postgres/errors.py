@@ -1,15 +1,20 @@
 """Decides, in one place, which PostgreSQL errors pass by themselves and what to do about the others."""
 
+import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg
 
+from bridge import tls
 from bridge.core.recovery import gap
 from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
 
 _PASSING_STATES = ("08", "40", "53", "55P03", "55006", "57", "25006")
 _DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."
+_SSL_REQUEST = struct.pack(">ii", 8, 80877103)
+_UNVERIFIED = re.compile(r'server at "([^"]+)".*?, port (\d+) failed: SSL error: certificate verify failed')
 
 # Errors while connecting have no SQLSTATE, so they are told by their text.
 _REMEDIES = {
@@ -17,6 +22,11 @@ _REMEDIES = {
     "no password supplied": "Give the password in postgres.password, postgres.password_file or PGPASSWORD.",
     "authentication failed": "Check the role and its method in pg_hba.conf.",
     "pg_hba.conf": "Add a line for this host, database and role to pg_hba.conf, or change sslmode.",
+    "authentication method requirement": "Check require_auth in postgres.dsn, and the method in pg_hba.conf.",
+    "channel binding": "channel_binding needs TLS, and scram-sha-256 in pg_hba.conf.",
+    "private key": "Check sslkey in postgres.dsn, its permissions (chmod 600), and sslpassword.",
+    "alert unknown ca": "Check sslcert in postgres.dsn, and that the server's ssl_ca_file trusts it.",
+    "weak sslmode": "Set sslmode=verify-full in postgres.dsn.",
     "certificate": "Check sslmode, sslrootcert, and the names and dates in the server's certificate.",
     "server does not support ssl": "Turn ssl on in the server, or lower sslmode.",
     "start wal": "Run ALTER ROLE ... REPLICATION as a superuser (on RDS, GRANT rds_replication).",
@@ -38,6 +48,10 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
     text = " ".join(text.split()).removeprefix("connection failed: ").rstrip(".")
     cause = f"PostgreSQL{f', while {doing}' if doing else ''}: {text}."
     state = error.sqlstate or ""
+    if not state and (server := _UNVERIFIED.search(text)):
+        # libpq checks the name afterwards, and has its own message for that.
+        why = tls.diagnose(server[1], int(server[2]), check_name=False, greeting=_SSL_REQUEST)
+        cause = f"{cause} {why}".strip()
     if "no binary output function" in text:
         return TextValuesNeeded(cause)
     if "has already been removed" in text or "can no longer" in text:
