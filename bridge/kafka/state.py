@@ -46,9 +46,9 @@ def committed_consumer(clients: Clients, wait_ms: int = 10) -> Consumer:
 def read_state(config: Config) -> tuple[Checkpoint | None, dict[TableName, TableState]]:
     """For onlookers: it fences nobody, so a running bridge may be further on."""
     clients = Clients(config)
-    with closing(StateReader(clients, KafkaTopics(clients))) as reader:
-        last = reader.last_commit(fenced=False)
-        return last.checkpoint if last else None, reader.tables(fenced=False)
+    reader = StateReader(clients, KafkaTopics(clients))
+    last = reader.last_commit(fenced=False)
+    return last.checkpoint if last else None, reader.tables(fenced=False)
 
 
 class StateReader:
@@ -56,10 +56,6 @@ class StateReader:
         self._clients = clients
         self._topics = topics
         self._name = clients.config.name
-        self._consumer = committed_consumer(clients)
-
-    def close(self) -> None:
-        self._consumer.close()
 
     def last_commit(self, *, fenced: bool) -> LastCommit | None:
         """Markers and aborted records take up offsets, so it looks further back until it finds one."""
@@ -94,11 +90,10 @@ class StateReader:
     def _read(self, topic: str, start: int, stop: int) -> Iterator[Message]:
         if start >= stop:
             return
-        self._consumer.assign([TopicPartition(topic, 0, start)])
         arrived: list[Message] = []
 
         def attempt() -> bool:
-            message = self._consumer.poll(0.2)
+            message = consumer.poll(0.2)
             if message is None:
                 return False
             error = message.error()
@@ -107,11 +102,13 @@ class StateReader:
             arrived.append(message)
             return True
 
-        while True:
-            self._clients.wait(f"reading {topic}", attempt)
-            message = arrived.pop()
-            if (message.offset() or 0) >= stop:
-                break
-            if message.error() is None:
-                yield message
-        self._consumer.unassign()
+        # A new consumer starts in milliseconds. A second assignment to an old one waits a second.
+        with closing(committed_consumer(self._clients)) as consumer:
+            consumer.assign([TopicPartition(topic, 0, start)])
+            while True:
+                self._clients.wait(f"reading {topic}", attempt)
+                message = arrived.pop()
+                if (message.offset() or 0) >= stop:
+                    return
+                if message.error() is None:
+                    yield message

@@ -100,14 +100,14 @@ def open_link(
         server = identify(replication)
         slots.wait_until_free(control, config.slot)
         publisher = resources.enter_context(closing(Publisher(clients)))
-        with closing(StateReader(clients, topics)) as reader:
-            # A bridge of the same name on another database is refused before it can fence the rightful one.
-            earlier = reader.last_commit(fenced=False) if trusting else None
-            if earlier and earlier.checkpoint.phase == "streaming":
-                recovery.check_origin(earlier.checkpoint, server)
-            publisher.fence()
-            last = reader.last_commit(fenced=True)
-            states = reader.tables(fenced=True)
+        reader = StateReader(clients, topics)
+        # A bridge of the same name on another database is refused before it can fence the rightful one.
+        earlier = reader.last_commit(fenced=False) if trusting else None
+        if earlier and earlier.checkpoint.phase == "streaming":
+            recovery.check_origin(earlier.checkpoint, server)
+        publisher.fence()
+        last = reader.last_commit(fenced=True)
+        states = reader.tables(fenced=True)
         if trusting and last and last.checkpoint.phase == "streaming":
             _check_whole(config, registry, last.checkpoint, last.schema_id, len(states))
         checkpoint = last.checkpoint if last else None

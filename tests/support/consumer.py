@@ -1,6 +1,7 @@
 """Reads topics as a user's program would: Confluent's stock clients, and nothing of the bridge."""
 
 import uuid
+from contextlib import closing
 from dataclasses import dataclass
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
@@ -30,17 +31,16 @@ def position(envelope):
 class TopicReader:
     def __init__(self, kafka, registry):
         self._decode = AvroDeserializer(SchemaRegistryClient({"url": registry}))
-        self._consumer = Consumer(
-            {
-                "bootstrap.servers": kafka,
-                "group.id": uuid.uuid4().hex,
-                "isolation.level": "read_committed",
-                "enable.auto.commit": False,
-                "enable.partition.eof": True,
-                "fetch.wait.max.ms": 10,
-                "log_level": 0,
-            }
-        )
+        self._settings = {
+            "bootstrap.servers": kafka,
+            "group.id": uuid.uuid4().hex,
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "fetch.wait.max.ms": 10,
+            "log_level": 0,
+        }
+        self._consumer = Consumer(self._settings)
 
     def close(self):
         self._consumer.close()
@@ -54,7 +54,7 @@ class TopicReader:
         found = []
 
         def read_on():
-            for message in self._consumer.consume(2000, 0.02):
+            for message in consumer.consume(2000, 0.02):
                 if message.error() is None:
                     found.append(self._record(message))
                 elif message.error().code() != KafkaError._PARTITION_EOF:
@@ -63,9 +63,10 @@ class TopicReader:
                     unfinished.discard(message.partition())
             return not unfinished
 
-        self._consumer.assign([TopicPartition(topic, one, OFFSET_BEGINNING) for one in unfinished])
-        wait_for(read_on, f"the end of {topic}", seconds=180, pause=0)
-        self._consumer.unassign()
+        # A new consumer is quicker than a new assignment.
+        with closing(Consumer(self._settings)) as consumer:
+            consumer.assign([TopicPartition(topic, one, OFFSET_BEGINNING) for one in unfinished])
+            wait_for(read_on, f"the end of {topic}", seconds=180, pause=0)
         return sorted(found, key=lambda record: (record.partition, record.offset))
 
     def _record(self, message):
