@@ -114,6 +114,8 @@ class KafkaBroker(Server):
         super().__init__(cluster.folder / f"broker-{node_id}")
         self.cluster = cluster
         self.node_id = node_id
+        # For this broker alone, over the cluster's.
+        self.properties: dict[str, str | int] = {}
 
     def address(self, listener: str = "PLAINTEXT") -> str:
         port = self.port if listener == "PLAINTEXT" else self._remembered(f"port.{listener}", free_port)
@@ -136,6 +138,7 @@ class KafkaBroker(Server):
             "min.insync.replicas": in_sync,
             "transaction.state.log.min.isr": in_sync,
             **self.cluster.properties,
+            **self.properties,
         }
 
     def _launch(self) -> None:

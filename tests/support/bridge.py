@@ -81,7 +81,7 @@ class Bridge:
     `dsn` is what the test itself connects with. The bridge uses it too unless `postgres.dsn` is given.
     """
 
-    def __init__(self, folder, dsn, kafka, registry, name=None, **sections):
+    def __init__(self, folder, dsn, kafka, registry, /, name=None, **sections):
         self.name = name or f"t{uuid.uuid4().hex[:10]}"
         self.dsn, self.kafka, self.registry = dsn, kafka, registry
         self.folder = Path(folder)

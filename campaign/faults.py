@@ -1,0 +1,144 @@
+"""The faults. Each method returns whether it hit a running system; one that did not is not counted."""
+
+import signal
+import time
+
+
+class Faults:
+    def __init__(self, rig, workload, chance):
+        self._rig = rig
+        self._servers = rig.servers
+        self._workload = workload
+        self._chance = chance
+
+    def kill_bridge(self):
+        self._replace(self._rig.leader())
+        return True
+
+    def kill_both_instances(self):
+        if not self._twin_is_ready():
+            return False
+        for role in self._rig.instances:
+            self._rig.instances[role].kill()
+        for role in self._rig.instances:
+            self._rig.launch(role)
+        return True
+
+    def kill_twin_as_it_takes_over(self):
+        if not self._twin_is_ready():
+            return False
+        leader = self._rig.leader()
+        self._replace(leader)
+        time.sleep(self._chance.uniform(0.1, 0.6))
+        self._replace(self._other(leader))
+        return True
+
+    def stop_bridge(self):
+        leader = self._rig.leader()
+        self._rig.instances[leader].stop()
+        self._rig.launch(leader)
+        return True
+
+    def freeze_bridge(self):
+        """It wakes, with whatever it was about to send, once its twin has committed."""
+        if not self._twin_is_ready():
+            return False
+        leader = self._rig.leader()
+        frozen = self._rig.instances[leader]
+        frozen.signal(signal.SIGSTOP)
+        try:
+            self._rig.wait(lambda: self._rig.leader() != leader, "the twin to take over")
+            self._rig.wait_for_progress()
+        finally:
+            frozen.signal(signal.SIGCONT)
+        return True
+
+    def crash_postgres(self):
+        self._servers.postgres.stop("immediate")
+        self._servers.postgres.start()
+        return True
+
+    def kill_coordinator(self):
+        # This topic has one partition here, and its leader coordinates every transaction.
+        return self._kill_leader_of(lambda topic: topic == "__transaction_state")
+
+    def kill_partition_leader(self):
+        return self._kill_leader_of(lambda topic: topic.startswith(self._rig.bridge.name))
+
+    def kill_registry(self):
+        """It stays away until the bridge has needed it."""
+        leader = self._rig.instances[self._rig.leader()]
+        complaint = "Cannot reach the registry"
+        before = leader.output.count(complaint)
+        self._servers.registry.kill()
+        self._workload.change_a_schema()
+        self._rig.wait(lambda: leader.output.count(complaint) > before, "the bridge to miss the registry")
+        self._servers.registry.start()
+        return True
+
+    def cut_postgres(self):
+        return self._servers.postgres_proxy.cut() > 0
+
+    def cut_kafka(self):
+        return sum(proxy.cut() for proxy in self._servers.kafka_proxies) > 0
+
+    def black_hole_postgres(self):
+        return self._silence([self._servers.postgres_proxy], requests=True)
+
+    def black_hole_kafka(self):
+        return self._silence(self._servers.kafka_proxies, requests=True)
+
+    def lose_kafka_replies(self):
+        """The brokers act on a request, a commit for example, and the bridge never hears of it."""
+        return self._silence(self._servers.kafka_proxies, requests=False)
+
+    def _silence(self, proxies, *, requests):
+        if not sum(proxy.silence(requests=requests) for proxy in proxies):
+            return False
+        self._rig.wait_for_progress()
+        for proxy in proxies:
+            proxy.cut_silenced()
+        return True
+
+    def _kill_leader_of(self, wanted):
+        """The broker starts again in the background, while other faults go on."""
+        topics = self._servers.partitions() or {}
+        leaders = [
+            one.leader for name, some in topics.items() if wanted(name) for one in some if one.leader > 0
+        ]
+        if not leaders:
+            return False
+        broker = self._servers.kafka.brokers[self._chance.choice(leaders) - 1]
+        broker.kill()
+        broker.launch()
+        return True
+
+    def _replace(self, role):
+        self._rig.instances[role].kill()
+        self._rig.launch(role)
+
+    def _other(self, role):
+        return next(other for other in self._rig.instances if other != role)
+
+    def _twin_is_ready(self):
+        twin = self._rig.instances[self._other(self._rig.leader())]
+        return "standing by" in twin.output.rstrip().rpartition("\n")[2]
+
+
+# How often each is drawn. The slow ones are rare so that a campaign takes minutes.
+WEIGHTS = {
+    Faults.kill_coordinator: 2,
+    Faults.kill_partition_leader: 2,
+    Faults.kill_bridge: 8,
+    Faults.kill_both_instances: 1,
+    Faults.kill_twin_as_it_takes_over: 2,
+    Faults.stop_bridge: 1,
+    Faults.freeze_bridge: 3,
+    Faults.crash_postgres: 4,
+    Faults.kill_registry: 2,
+    Faults.cut_postgres: 8,
+    Faults.cut_kafka: 8,
+    Faults.black_hole_postgres: 2,
+    Faults.black_hole_kafka: 2,
+    Faults.lose_kafka_replies: 3,
+}
