@@ -49,7 +49,8 @@ def create_tables(connection: psycopg.Connection, samples: Sequence[Sample], row
         f"binary_{at // _SAMPLES_IN_A_TABLE}": binary[at : at + _SAMPLES_IN_A_TABLE]
         for at in range(0, len(binary), _SAMPLES_IN_A_TABLE)
     }
-    groups["textual"] = [sample for sample in samples if not sample.has_binary]
+    if textual := [sample for sample in samples if not sample.has_binary]:
+        groups["textual"] = textual
     columns: list[SampleColumn] = []
     for table, group in groups.items():
         scalars = [SampleColumn(table, f"c{at}", sample) for at, sample in enumerate(group)]
