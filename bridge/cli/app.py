@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import mirror, run, setup, snapshot, stack, status, tail
+from bridge.cli import doctor, mirror, run, setup, snapshot, stack, status, tail
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -36,6 +36,7 @@ def _options(
 
 app.command()(setup.init)
 app.command()(run.run)
+app.command()(doctor.doctor)
 app.command()(status.status)
 app.command()(tail.tail)
 app.command()(snapshot.snapshot)

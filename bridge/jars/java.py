@@ -11,16 +11,23 @@ from bridge.errors import SetupError
 from bridge.jars import conda
 
 OLDEST = 17
+NEWEST_FOR_SPARK = 21
 FETCHED = "openjdk=17.0.18"
+
+
+def installed_java(newest: int | None = None) -> Path | None:
+    home = os.environ.get("JAVA_HOME")
+    for candidate in (home and Path(home, "bin", "java"), shutil.which("java")):
+        if candidate and OLDEST <= (version := _major_version(Path(candidate))) <= (newest or version):
+            return Path(candidate).resolve()
+    return None
 
 
 @functools.cache
 def find_java(newest: int | None = None) -> Path:
     """A `java` program of version 17 to `newest`. Its JAVA_HOME is two levels up."""
-    home = os.environ.get("JAVA_HOME")
-    for candidate in (home and Path(home, "bin", "java"), shutil.which("java")):
-        if candidate and OLDEST <= (version := _major_version(Path(candidate))) <= (newest or version):
-            return Path(candidate).resolve()
+    if installed := installed_java(newest):
+        return installed
     try:
         return (conda.environment([FETCHED]) / "lib" / "jvm" / "bin" / "java").resolve()
     except SetupError as error:

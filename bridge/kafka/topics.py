@@ -30,7 +30,7 @@ class KafkaTopics:
         self._facts: dict[str, TopicFacts] = {}
         self._created: set[str] = set()
         self.admin = clients.make(AdminClient, {})
-        self._connect()
+        self.brokers = self._connect()
 
     def ensure(self, names: Sequence[str]) -> None:
         kafka = self._config.kafka
@@ -94,6 +94,11 @@ class KafkaTopics:
             for resource, entries in found.items()
         }
 
+    def broker_settings(self) -> dict[str, str]:
+        futures = self.admin.describe_configs([ConfigResource(ResourceType.BROKER, str(self.brokers[0]))])
+        (entries,) = self.results("reading the brokers' settings", futures).values()
+        return {name: entry.value for name, entry in entries.items()}
+
     def results(self, doing: str, futures: Mapping[Key, Future[Any]], *tolerated: int) -> dict[Key, Any]:
         """Waits for an admin call. Its parts that failed with a tolerated code are left out."""
 
@@ -113,9 +118,10 @@ class KafkaTopics:
                     raise self._clients.failure(error.args[0], doing + subject) from None
         return results
 
-    def _connect(self) -> None:
+    def _connect(self) -> list[int]:
         timeout = min(_CONNECT_SECONDS, self._config.kafka.timeout_seconds)
-        self.results("connecting", {None: self.admin.describe_cluster(request_timeout=timeout)})
+        cluster = self.results("connecting", {None: self.admin.describe_cluster(request_timeout=timeout)})
+        return [node.id for node in cluster[None].nodes]
 
     def _learn(self, names: Iterable[str]) -> None:
         unknown = [name for name in names if name not in self._facts]

@@ -103,12 +103,22 @@ class Capture:
         twin.witnessed = self.witnessed
         return twin
 
+    def check_plugin(self) -> None:
+        if self.catalog.plugin == "pgoutput":
+            return
+        if is_superuser(self._connection):
+            self._check_pglogical_is_loaded()
+        elif not may_use_trigger(self._connection):
+            raise SetupError(
+                f"pglogical needs an event trigger, which the role {self._connection.info.user} may not create.",
+                f'{_ASK_A_DBA} Or set postgres.plugin = "pgoutput".',
+            )
+
     def install(self) -> None:
-        """Installs the schema if it is missing and the role may. pglogical cannot do without."""
+        """Installs the schema if it is missing and the role may."""
         connection, plugin = self._connection, self.catalog.plugin
+        self.check_plugin()
         if is_superuser(connection):
-            if plugin == "pglogical":
-                self._check_pglogical_is_loaded()
             with explained("installing the schema walbridge"), connection.transaction():
                 # Several bridges may start at once.
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext('walbridge'), 0)")
@@ -116,11 +126,6 @@ class Capture:
                 usable = may_use_trigger(connection) and triggers_enabled(connection)
                 if not usable or (plugin == "pglogical" and not has_extension):
                     connection.execute(installation_sql(connection, plugin, None).encode())
-        elif plugin == "pglogical" and not may_use_trigger(connection):
-            raise SetupError(
-                f"pglogical needs an event trigger, which the role {connection.info.user} may not create.",
-                f'{_ASK_A_DBA} Or set postgres.plugin = "pgoutput".',
-            )
 
     def register(self) -> None:
         """Makes the publications or replication sets, empty. They must be older than the slot."""

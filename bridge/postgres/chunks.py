@@ -9,9 +9,9 @@ from psycopg import pq, sql
 
 from bridge.catalog.shape import TableShape, quote
 from bridge.core.ports import ChunkRequest
-from bridge.errors import SetupError
+from bridge.errors import ConfigError, SetupError
 from bridge.postgres.connection import Connection, one_value
-from bridge.postgres.errors import explained
+from bridge.postgres.errors import explain, explained
 from bridge.wire.copy import is_trailer, strip_header
 
 _PIECE_BYTES = 1 << 20
@@ -22,6 +22,24 @@ _XID_MODULUS = 1 << 32
 def relation_sql(shape: TableShape) -> str:
     # A table that inherits is captured under its own name, so its rows are not also its parent's.
     return shape.table.sql if shape.partitioned else f"ONLY {shape.table.sql}"
+
+
+def check_condition(connection: Connection, shape: TableShape, where: str) -> None:
+    if not shape.key:
+        raise ConfigError(
+            f"{shape.table} has no key, so only all of it can be read again.", "Leave out --where."
+        )
+    try:
+        # The extended protocol takes one statement only, so the text can be nothing but a condition.
+        query = f"EXPLAIN SELECT FROM {relation_sql(shape)} WHERE ({where}\n)"
+        psycopg.Cursor(connection).execute(query.encode(), binary=True)
+    except psycopg.OperationalError as error:
+        raise explain(error) from None
+    except psycopg.Error as error:
+        raise ConfigError(
+            f"--where is not a condition on {shape.table}: {error.diag.message_primary}.",
+            "Write it as after WHERE, with functions and types qualified by their schema.",
+        ) from None
 
 
 def _as_text(column: str) -> str:

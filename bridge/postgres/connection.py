@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import psycopg
 from psycopg import pq
 from psycopg.abc import PQGen
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
@@ -150,6 +150,13 @@ def connection_parameters(config: Config) -> dict[str, str]:
     if config.postgres.password:
         parameters["password"] = config.postgres.password.get_secret_value()
     return parameters
+
+
+def without_secrets(dsn: str) -> tuple[str, bool]:
+    """A valid DSN fit to be written down, and whether anything was taken out."""
+    given = conninfo_to_dict(dsn)
+    kept = {key: value for key, value in given.items() if key not in ("password", "sslpassword")}
+    return make_conninfo("", **kept), kept != given
 
 
 def connect(config: Config, pulse: Callable[[], None] = lambda: None, **overrides: str) -> Connection:

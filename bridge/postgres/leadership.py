@@ -1,12 +1,15 @@
 """Which instance of a bridge leads.
 
 The leader holds an advisory lock on its replication connection. The server frees it when the process dies, and
-also when it freezes, because `wal_sender_timeout` then ends that connection. Only the leader fences in Kafka.
+also when it freezes: `idle_session_timeout` ends that connection before it streams, and `wal_sender_timeout`
+afterwards. Only the leader fences in Kafka.
 """
 
 import hashlib
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Literal, TypeAlias
 
 from bridge.config import Config
@@ -21,14 +24,48 @@ _POLL_SECONDS = 0.25
 _GIVE_WAY_SECONDS = 3.0
 
 
+class Lease:
+    """Keeps the leader's connection from falling idle until it streams."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        threading.Thread(target=self._keep_renewing, name="lease", daemon=True).start()
+
+    def renew(self) -> None:
+        """Raises if the lead has been lost."""
+        with self._lock, explained():
+            if not self._closing.is_set():
+                self._connection.execute("SELECT")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While the connection makes a slot and holds its snapshot, which the server does not count as idle."""
+        with self._lock:
+            yield
+
+    def close(self) -> None:
+        self._closing.set()
+        with self._lock:
+            pass
+
+    def _keep_renewing(self) -> None:
+        # Whatever went wrong shows again at the connection's next use.
+        with suppress(Exception):
+            while not self._closing.wait(self._connection.config.postgres.timeout_seconds / 4):
+                self.renew()
+
+
 def lead(
     config: Config, instance: str, stance: Stance, pulse: Callable[[], None], waiting: Callable[[], None]
 ) -> Connection:
-    """Returns the replication connection once it holds the lock."""
+    """Returns the replication connection once it holds the lock. Put it under a `Lease`."""
     application = f"walbridge {config.name} {instance}"
     connection = connect(config, pulse, replication="database", application_name=application)
     try:
         with explained():
+            connection.execute("SET idle_session_timeout = %s", [int(config.postgres.timeout_seconds * 1000)])
             _acquire(connection, _lock_key(config), application, stance, waiting)
     except BaseException:
         connection.close()

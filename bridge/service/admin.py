@@ -3,8 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 
-import psycopg
-
 from bridge.catalog.notes import SnapshotRequest, encode_note
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import TableName, quote
@@ -19,9 +17,8 @@ from bridge.patterns import Pattern
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture, choose_plugin, installation_sql, send_note
 from bridge.postgres.catalog import Catalog
-from bridge.postgres.chunks import relation_sql
+from bridge.postgres.chunks import check_condition
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.errors import explain
 from bridge.postgres.stream import identify
 from bridge.service.lifetime import Lifetime
 from bridge.service.link import open_link
@@ -116,7 +113,7 @@ def request_snapshots(
     """The requests travel in the WAL, after the position returned, so a stopped bridge finds them too."""
     with closing(connect(config)) as connection:
         for state in tables if where else ():
-            _check_condition(connection, state, where or "")
+            check_condition(connection, state.shape, where or "")
         lsn = slots.slot_usage(connection, config.slot)[0]
         for state in tables:
             request = SnapshotRequest(*state.shape.table, where, reset)
@@ -131,21 +128,3 @@ def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoi
         raise recovery.gap("The replication slot is gone")
     if checkpoint.plugin == "pglogical":
         Capture(Catalog(connection, config, "pglogical"), config, checkpoint.bridge_id).install()
-
-
-def _check_condition(connection: Connection, state: TableState, where: str) -> None:
-    if not state.shape.key:
-        raise ConfigError(
-            f"{state.shape.table} has no key, so only all of it can be read again.", "Leave out --where."
-        )
-    try:
-        # The extended protocol takes one statement only, so the text can be nothing but a condition.
-        query = f"EXPLAIN SELECT FROM {relation_sql(state.shape)} WHERE ({where}\n)"
-        psycopg.Cursor(connection).execute(query.encode(), binary=True)
-    except psycopg.OperationalError as error:
-        raise explain(error) from None
-    except psycopg.Error as error:
-        raise ConfigError(
-            f"--where is not a condition on {state.shape.table}: {error.diag.message_primary}.",
-            "Write it as after WHERE, with functions and types qualified by their schema.",
-        ) from None

@@ -43,6 +43,7 @@ class Link:
     resources: ExitStack
     control: Connection
     replication: Connection
+    lease: leadership.Lease
     server: recovery.Server
     topics: KafkaTopics
     publisher: Publisher
@@ -98,6 +99,7 @@ def open_link(
         resources.enter_context(closing(replication))
         lifetime.has_led = True
         server = identify(replication)
+        lease = resources.enter_context(closing(leadership.Lease(replication)))
         slots.wait_until_free(control, config.slot)
         publisher = resources.enter_context(closing(Publisher(clients)))
         reader = StateReader(clients, topics)
@@ -105,6 +107,7 @@ def open_link(
         earlier = reader.last_commit(fenced=False) if trusting else None
         if earlier and earlier.checkpoint.phase == "streaming":
             recovery.check_origin(earlier.checkpoint, server)
+        lease.renew()
         publisher.fence()
         last = reader.last_commit(fenced=True)
         states = reader.tables(fenced=True)
@@ -117,6 +120,7 @@ def open_link(
             resources,
             control,
             replication,
+            lease,
             server,
             topics,
             publisher,

@@ -17,6 +17,7 @@ from bridge.postgres.catalog import Catalog, Sighting
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading
 from bridge.service.link import Link
+from bridge.service.preview import Preview
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +73,11 @@ def prepare(link: Link, *, rebuild: bool = False, handover: Handover | None = No
         slots.copy_slot(control, handover.slot, config.slot)
         shapes = _selected_shapes(capture)
     else:
-        export = slots.create_slot(link.replication, control, config.slot, plugin, temporary=False)
+        with link.lease.paused(), explained():
+            export = slots.create_slot(link.replication, control, config.slot, plugin, temporary=False)
+            begin_reading(control, export)
         start = export.lsn
         with explained():
-            begin_reading(control, export)
             shapes = _selected_shapes(capture)
             control.execute("COMMIT")
 
@@ -99,37 +101,23 @@ def _selected_shapes(capture: Capture) -> list[TableShape]:
 
 
 def _check_tables(capture: Capture) -> list[TableShape]:
-    """Before anything is installed or written. It asks as pgoutput would, since pglogical may not be there yet."""
-    selection = capture.selection
-    catalog = Catalog(capture.catalog.connection, capture.config, "pgoutput")
-    seen = catalog.survey()
-    shapes = catalog.shapes([sighting.id for sighting in seen if selection.wants(sighting.table)])
-    why_not = selection.refusal if capture.config.postgres.publication else selection.obstacle
-    refusals = [f"{shape.table} cannot be captured: {why}" for shape in shapes if (why := why_not(shape))]
-    if refusals:
+    """Before anything is installed or written."""
+    preview = Preview(capture)
+    if refusals := list(filter(None, map(preview.refusal, preview.shapes))):
         more = len(refusals) - _REFUSALS_SHOWN
         raise SetupError(
             "\n".join(refusals[:_REFUSALS_SHOWN] + [f"... and {more} more."] * (more > 0)),
             "Run that SQL, or list the table in postgres.exclude_tables or postgres.insert_only.",
         )
-    for key, pattern in selection.unmatched(shapes, [sighting.table for sighting in seen]):
+    for key, pattern in preview.unmatched():
         # A misspelt name here would publish what was meant to be hidden.
         if key in ("columns.exclude", "columns.hash") and "*" not in pattern:
             raise ConfigError(
                 f"{key} names {pattern}, which is no column of a captured table.", "Correct or remove it."
             )
-    for shape in shapes:
-        selection.layout(_as_it_will_be_sent(capture, shape), "")
-    return shapes
-
-
-def _as_it_will_be_sent(capture: Capture, shape: TableShape) -> TableShape:
-    """A table that is in no publication yet does not show which columns the plugin will leave out."""
-    if capture.config.postgres.publication or capture.sends_generated_columns:
-        return shape
-    return replace(
-        shape, columns=tuple(replace(column, streamed=not column.generated) for column in shape.columns)
-    )
+    for shape in preview.shapes:
+        preview.layout(shape)
+    return preview.shapes
 
 
 def _check_handover(link: Link, handover: Handover) -> int:

@@ -41,7 +41,9 @@ def run_bridge(
 
     def pause(state: tenacity.RetryCallState) -> float:
         nonlocal failures, commits_seen
-        failures = 1 if stats.kafka_commits > commits_seen else failures + 1
+        # A standby commits nothing, but having stood by shows just as well that the last trouble had passed.
+        recovered = stats.kafka_commits > commits_seen or stats.phase == "standby"
+        failures = 1 if recovered else failures + 1
         commits_seen = stats.kafka_commits
         doubled = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 10)
         return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)

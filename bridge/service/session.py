@@ -37,6 +37,7 @@ def stream_changes(link: Link, *, until_caught_up: bool) -> None:
     # The slot may be new, and then ahead of what the server said when we connected.
     server = replace(link.server, flush_lsn=slots.slot_usage(link.control, config.slot)[0])
     replay = recovery.resume(checkpoint, server, slot)
+    start = recovery.start_position(checkpoint, slot)
     capture = Capture(Catalog(link.control, config, checkpoint.plugin), config, checkpoint.bridge_id)
     capture.resume()
     link.topics.ensure_own()
@@ -59,6 +60,7 @@ def stream_changes(link: Link, *, until_caught_up: bool) -> None:
         server_encoding=link.server_encoding,
         binary=binary,
         replay=replay,
+        rereads=start < checkpoint.end_lsn,
     )
     stats.tables, stats.checkpoint_lsn = dict(link.states), checkpoint.end_lsn
     if not lifetime.has_streamed:
@@ -71,8 +73,8 @@ def stream_changes(link: Link, *, until_caught_up: bool) -> None:
         options = pglogical.start_options(capture.catalog.feeds, version, link.server_encoding, binary)
     else:
         options = pgoutput.start_options(capture.catalog.feeds, binary)
-    # Until the replayed transaction has been seen, the server has not proved that the checkpoint is its own.
-    start = replay.commit_lsn if replay else checkpoint.end_lsn
+    # Until the stream is back at the checkpoint, the server has not proved that the checkpoint is its own.
+    link.lease.close()
     stream.start(config.slot, start, start, options)
     watcher = link.resources.enter_context(closing(Watcher(config, capture, stats)))
     watcher.start()

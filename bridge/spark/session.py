@@ -15,10 +15,10 @@ from pyspark.sql import SparkSession
 from bridge import jars
 from bridge.config import Config, load_config
 from bridge.errors import BridgeError, GapError, SetupError, Unavailable
+from bridge.jars.java import NEWEST_FOR_SPARK
 
 ConfigSource: TypeAlias = Config | str | os.PathLike[str]
 
-_NEWEST_JAVA = 21
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 _KAFKA = "org.apache.kafka."
 
@@ -49,7 +49,7 @@ def start_session(
 
 
 def _local_settings(config: Config | None) -> dict[str, str]:
-    os.environ["JAVA_HOME"] = str(jars.find_java(_NEWEST_JAVA).parents[1])
+    os.environ["JAVA_HOME"] = str(jars.find_java(NEWEST_FOR_SPARK).parents[1])
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     # PySpark would log each failed query with its whole stack.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):

@@ -1,0 +1,88 @@
+"""`doctor`, and the first configuration file."""
+
+import subprocess
+import sys
+
+from confluent_kafka.admin import NewTopic
+from psycopg.conninfo import conninfo_to_dict
+
+from bridge.config import load_config
+from bridge.stack import PostgresServer, free_port
+
+
+def test_a_healthy_bridge_passes_before_and_after_init(bridge):
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    assert "1 of 1 selected tables" in bridge.cli("doctor").stdout
+    assert bridge.sql("SELECT to_regnamespace('walbridge')") == [(None,)]
+    bridge.catch_up()
+    assert "continues from Kafka's checkpoint" in bridge.cli("doctor").stdout
+
+
+def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path):
+    settings = {"wal_level": "replica", "max_replication_slots": "1", "shared_preload_libraries": ""}
+    with PostgresServer(tmp_path / "postgres", settings=settings) as server:
+        bridge = make_bridge("pgoutput", dsn=server.dsn, registry_at=f"http://127.0.0.1:{free_port()}")
+        bridge.sql(
+            "CREATE ROLE weak LOGIN PASSWORD 'hunter2'",
+            "CREATE TABLE no_key (id int)",
+            "CREATE TABLE guarded (id int PRIMARY KEY); ALTER TABLE guarded ENABLE ROW LEVEL SECURITY",
+        )
+        bridge.configure(
+            postgres={"dsn": f"{server.dsn} user=weak password=hunter2", "tables": ["public.*", "sales.*"]},
+            kafka={"transaction_timeout_seconds": 7200},
+        )
+        unsafe = NewTopic(f"{bridge.name}.commits", 1, config={"unclean.leader.election.enable": "true"})
+        bridge.admin.create_topics([unsafe])[unsafe.topic].result()
+        report = bridge.cli("doctor", expect=1).stdout
+    for remedy in (
+        "ALTER SYSTEM SET wal_level = logical",
+        "ALTER SYSTEM SET max_replication_slots",
+        "ALTER SYSTEM SET max_slot_wal_keep_size",
+        "REPLICATION",
+        'GRANT CREATE ON DATABASE "postgres" TO "weak"',
+        'ALTER TABLE "public"."no_key" ADD PRIMARY KEY',
+        'GRANT SELECT ON "public"."guarded" TO "weak"',
+        'ALTER ROLE "weak" BYPASSRLS',
+        'OWNER TO "weak"',
+        "sales.* in postgres.tables matches nothing",
+        "kafka.transaction_timeout_seconds = 900",
+        "cleanup.policy=compact",
+        "unclean.leader.election.enable=false",
+        "Cannot reach the registry",
+        "pyspark==",
+    ):
+        assert remedy in report
+    assert "hunter2" not in report
+
+
+def test_init_writes_a_commented_file_that_works(make_bridge, tmp_path):
+    bridge = make_bridge()
+    bridge.sql(
+        'CREATE SCHEMA "Odd.one"; CREATE TABLE "Odd.one".t (id int PRIMARY KEY); CREATE TABLE "no ""key" (id int)'
+    )
+    file = tmp_path / "new.toml"
+    command = [sys.executable, "-m", "bridge", "init", "--dsn", bridge.dsn, "-c", file]
+    assert "captures 1 table" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    password = conninfo_to_dict(bridge.dsn)["password"]
+    assert password not in file.read_text()
+    assert load_config(file, {}).postgres.exclude_tables == ('public."no ""key"',)
+    assert "already exists" in subprocess.run(command, capture_output=True, text=True).stderr
+
+    bridge.config_file = file
+    environment = {
+        "PGPASSWORD": password,
+        "WALBRIDGE_KAFKA__BOOTSTRAP_SERVERS": bridge.kafka,
+        "WALBRIDGE_REGISTRY__URL": bridge.registry,
+    }
+    assert "is set up" in bridge.cli("init", env=environment).stdout
+
+
+def test_help_imports_no_client_library():
+    code = "import sys; from bridge.cli.app import app; app(['--help'], standalone_mode=False); print(*sys.modules)"
+    modules = set(
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout.split()
+    )
+    assert "bridge.cli.app" in modules
+    assert not modules & {"psycopg", "confluent_kafka", "httpx", "fastavro", "pyspark", "pydantic"}
