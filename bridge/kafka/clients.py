@@ -15,7 +15,7 @@ Client = TypeVar("Client")
 
 # librdkafka reports each failed attempt. The error that ends our wait says it once.
 _library_log = logging.getLogger("librdkafka")
-_library_log.setLevel(logging.CRITICAL)
+_library_log.setLevel(logging.CRITICAL + 1)
 
 
 class Clients:

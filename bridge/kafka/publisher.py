@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice, repeat
 from operator import length_hint
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -15,6 +15,8 @@ from bridge.checkpoint import Range
 from bridge.errors import Unavailable
 from bridge.kafka.clients import Clients
 from bridge.kafka.topics import STATE_RECORD_BYTES
+
+Result = TypeVar("Result")
 
 _QUEUE_BYTES = 24 << 20
 _SLICE_SECONDS = 0.25
@@ -27,6 +29,16 @@ class _Written:
     awaited: int = 0
     start: int = -1
     end: int = -1
+
+
+def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Result:
+    """confluent-kafka leaves a fatal error pending while it runs the next callback, which Python reports as a bug."""
+    try:
+        return call(seconds)
+    except SystemError as error:
+        if isinstance(error.__cause__, KafkaException):
+            raise error.__cause__ from None
+        raise KafkaException(KafkaError(KafkaError._FATAL, "the producer failed")) from None
 
 
 class Publisher:
@@ -104,10 +116,10 @@ class Publisher:
         with contextlib.suppress(KafkaException):
             producer.purge(blocking=False)
             if self._open:
-                producer.abort_transaction(2)
+                _serving_callbacks(producer.abort_transaction, 2)
         # Reports that are still queued refer to this object, and would keep the client alive.
         with contextlib.suppress(KafkaException):
-            producer.poll(0)
+            _serving_callbacks(producer.poll, 0)
         del self._producer
 
     def _begin(self) -> None:
@@ -156,13 +168,13 @@ class Publisher:
 
     def _poll(self, seconds: float) -> None:
         try:
-            self._producer.poll(seconds)
+            _serving_callbacks(self._producer.poll, seconds)
         except KafkaException as error:
             raise self._failure(error.args[0], "publishing") from None
         self._raise_delivery_error()
 
     def _flush_briefly(self) -> bool:
-        left = self._producer.flush(_SLICE_SECONDS)
+        left = _serving_callbacks(self._producer.flush, _SLICE_SECONDS)
         self._raise_delivery_error()
         return left == 0
 
@@ -171,7 +183,7 @@ class Publisher:
 
         def attempt() -> bool:
             try:
-                call(_SLICE_SECONDS)
+                _serving_callbacks(call, _SLICE_SECONDS)
             except KafkaException as error:
                 problem: KafkaError = error.args[0]
                 if problem.txn_requires_abort() or not problem.retriable():
@@ -185,7 +197,7 @@ class Publisher:
     def _failure(self, error: KafkaError, doing: str) -> Exception:
         """Once a delivery has failed, later calls only say that the transaction is in a bad state."""
         with contextlib.suppress(KafkaException):
-            self._producer.poll(0)
+            _serving_callbacks(self._producer.poll, 0)
         return self._clients.failure(*(self._delivery_error or (error, doing)))
 
     def _raise_delivery_error(self) -> None:
