@@ -15,7 +15,7 @@ from bridge.core.router import Router
 from bridge.core.stats import Stats
 from bridge.core.tables import Tables
 from bridge.core.watermarks import WatermarkSnapshots
-from bridge.errors import SetupError
+from bridge.errors import ProtocolError, SetupError
 from bridge.events import Begin, Commit, Event, Keepalive, Message, Relation, Startup
 from bridge.lsn import format_lsn
 from bridge.wire.walsender import decode_frame
@@ -44,8 +44,9 @@ class Pipeline:
         server_encoding: str,
         binary: bool,
         replay: Begin | None = None,
+        rereads: bool = False,
     ) -> None:
-        """`replay` is the last published transaction, where the stream was asked to start with it."""
+        """`rereads` says that the stream starts before the checkpoint; `replay`, with which transaction."""
         checkpoint = journal.checkpoint
         self._plugin = checkpoint.plugin
         self._encoding = tables.contracts.options.encoding
@@ -74,6 +75,7 @@ class Pipeline:
         self._next = 0
         self._replay = replay
         self._replay_began = False
+        self._rereads = rereads or replay is not None
         # Everything before this has been read, as far as keepalives and messages tell.
         self._passed_lsn = checkpoint.end_lsn
         self._commit_due = False
@@ -141,7 +143,7 @@ class Pipeline:
 
     @property
     def _between_transactions(self) -> bool:
-        return self._transcoder.transaction is None and self._replay is None
+        return self._transcoder.transaction is None and not self._rereads
 
     @property
     def _is_open(self) -> bool:
@@ -170,7 +172,7 @@ class Pipeline:
         now = int(self._clock.time() * 1e6)
         pause = self._wants_boundary()
         while self._next < len(frames):
-            if (self._replay or self._router.queued_truncates or self._exported.lsn) and self._look_ahead():
+            if (self._rereads or self._router.queued_truncates or self._exported.lsn) and self._look_ahead():
                 if self._exported.holds_stream:
                     return
                 continue
@@ -198,6 +200,9 @@ class Pipeline:
             self._skip_replayed(self._replay, self._decode_next())
             self._next += 1
             return True
+        if self._rereads:
+            self._next += self._skip_to_checkpoint(self._decode_next())
+            return True
         if self._router.queued_truncates:
             event = self._decode_next()
             if isinstance(event, Keepalive | Relation) or self._router.is_queue_row(event):
@@ -222,13 +227,35 @@ class Pipeline:
                 self._replay_began = True
             case Commit() if self._replay_began:
                 self._replay = None
-                self._stream.confirm(self._output.confirmed_lsn)
             case Begin(commit_lsn=lsn) | Keepalive(wal_end=lsn) if not self._replay_began:
                 if isinstance(event, Begin) or lsn > expected.commit_lsn:
                     raise recovery.gap(
                         f"The server lacks the transaction published at {format_lsn(expected.commit_lsn)}; "
                         "it may be a restored copy"
                     )
+
+    def _skip_to_checkpoint(self, event: Event) -> bool:
+        """False for the first event that is not behind the checkpoint."""
+        checkpoint = self._output.confirmed_lsn
+        match event:
+            case Begin(commit_lsn=lsn) | Keepalive(wal_end=lsn) if lsn >= checkpoint:
+                pass
+            case Message(lsn=lsn) if lsn > checkpoint:
+                pass
+            case Begin(commit_lsn=lsn):
+                raise recovery.gap(
+                    f"The server has an unpublished transaction at {format_lsn(lsn)}, before the checkpoint; "
+                    "it may be a restored copy"
+                )
+            case Startup():
+                return self._router.handle(event)
+            case Keepalive() | Message():
+                return True
+            case _:
+                raise ProtocolError("The server sent part of a transaction without its beginning.")
+        self._rereads = False
+        self._stream.confirm(checkpoint)
+        return False
 
     def _handle(self, event: Event) -> bool:
         outside = self._transcoder.transaction is None

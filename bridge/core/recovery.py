@@ -80,6 +80,15 @@ def resume(checkpoint: Checkpoint, server: Server, slot: Slot | None) -> Begin |
     return last if last and slot.confirmed_lsn <= last.commit_lsn else None
 
 
+def start_position(checkpoint: Checkpoint, slot: Slot | None) -> int:
+    """As far back as the slot reaches, up to the last published transaction.
+
+    Between that and the checkpoint the server must have nothing to send. A restored copy might.
+    """
+    last = checkpoint.last_transaction
+    return max(slot.confirmed_lsn, last.commit_lsn) if slot and last else checkpoint.end_lsn
+
+
 def check_unused(slot: Slot | None, topic: str) -> None:
     """A checkpoint is written before the slot is made, so a slot with none has lost its history."""
     if slot is not None:
