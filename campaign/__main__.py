@@ -1,6 +1,7 @@
 """`python -m campaign --faults 500 --seed 1`"""
 
 import argparse
+import math
 import shutil
 import signal
 import statistics
@@ -22,7 +23,8 @@ def main():
     )
     parser.add_argument("--faults", type=int, default=500, help="how many to inject (default: 500)")
     parser.add_argument("--seed", type=int, default=1, help="draws the faults and the writes (default: 1)")
-    parser.add_argument("--plugin", choices=PLUGINS, help="default: half of the faults on each")
+    parser.add_argument("--plugin", choices=PLUGINS, help="default: both, in turn")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop injecting after this long")
     parser.add_argument(
         "--kafka-outage", type=float, metavar="SECONDS", help="in place of faults: memory while Kafka is down"
     )
@@ -37,7 +39,7 @@ def main():
     if options.kafka_outage:
         report = run_outage(folder, options.kafka_outage, options.seed, plugins[0], say)
     else:
-        report = run_campaign(folder, options.faults, options.seed, plugins, say)
+        report = run_campaign(folder, options.faults, options.seed, plugins, say, options.minutes * 60)
     show(report, time.monotonic() - started)
     if report.findings:
         sys.exit(1)

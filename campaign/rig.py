@@ -83,15 +83,17 @@ class Rig:
 
     def __init__(self, servers, plugin, dsn, instances):
         self.servers = servers
+        name = f"{plugin}_{secrets.token_hex(2)}"
         self.bridge = Bridge(
-            servers.folder / plugin,
+            servers.folder / name,
             dsn,
             servers.kafka.bootstrap_servers,
             servers.registry.url,
+            name,
             postgres={"plugin": plugin, "insert_only": workload.INSERT_ONLY},
             kafka={"partitions": 3},
         )
-        self.instances = {f"{plugin}_{number}": None for number in range(instances)}
+        self.instances = {f"{name}_{number}": None for number in range(instances)}
         self._password = secrets.token_hex(8)
         self._slot = self.bridge.config.slot
         self._observer = None

@@ -1,9 +1,11 @@
 """The two experiments: many faults in a row, and one long outage of Kafka."""
 
+import math
 import random
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from itertools import cycle
 
 import psutil
 
@@ -11,6 +13,8 @@ from campaign.checker import Finding, check
 from campaign.faults import WEIGHTS, Faults
 from campaign.rig import SHORT_TIMEOUTS, Rig, Servers
 from campaign.workload import Workload
+
+_ROUND_FAULTS = 125
 
 
 @dataclass
@@ -40,33 +44,35 @@ class Report:
         )
 
 
-def run_campaign(folder, faults, seed, plugins, say=print):
-    """The faults are shared out among the plugins, which take turns on the same servers."""
-    report, chance = Report(), random.Random(seed)
+def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
+    """In rounds, each with a new database and the next plugin. It ends early at a finding, or after `seconds`."""
+    report, chance, deadline = Report(), random.Random(seed), time.monotonic() + seconds
+    round_size = min(_ROUND_FAULTS, math.ceil(faults / len(plugins)))
     # Every kind comes once before chance takes over, so that a short run misses none.
-    first_round = list(WEIGHTS)
+    untried = list(WEIGHTS)
     with Servers(folder, brokers=3) as servers:
-        for turn, plugin in enumerate(plugins, 1):
+        for goal, plugin in zip(range(round_size, faults + round_size, round_size), cycle(plugins)):
             with Rig.running(servers, plugin, instances=2, settings=SHORT_TIMEOUTS) as rig:
-                with Workload(rig.bridge.dsn, seed, request_snapshot=rig.snapshot_requester()) as workload:
+                request = rig.snapshot_requester()
+                with Workload(rig.bridge.dsn, chance.random(), request_snapshot=request) as workload:
                     injector = Faults(rig, workload, chance)
-                    while report.faults < faults * turn // len(plugins):
+                    while report.faults < min(goal, faults) and time.monotonic() < deadline:
                         time.sleep(chance.uniform(0, 0.2))
-                        fault = (
-                            first_round[0]
-                            if first_round
-                            else chance.choices(list(WEIGHTS), WEIGHTS.values())[0]
-                        )
-                        started = time.monotonic()
+                        fault = untried[0] if untried else chance.choices(list(WEIGHTS), WEIGHTS.values())[0]
+                        name, started = fault.__name__.replace("_", " "), time.monotonic()
                         hit = fault(injector)
-                        first_round = first_round[1:] + first_round[:1] * (not hit)
+                        untried = untried[1:] + untried[:1] * (not hit)
                         rig.wait_for_progress()
                         workload.check()
                         if hit:
-                            name, seconds = fault.__name__.replace("_", " "), time.monotonic() - started
-                            report.recoveries[name].append(seconds)
-                            say(f"{report.faults:4}/{faults} {plugin}: {name}, {seconds:.1f} s")
+                            report.recoveries[name].append(time.monotonic() - started)
+                            say(
+                                f"{report.faults:4}/{faults} {plugin}: {name}, {report.recoveries[name][-1]:.1f} s"
+                            )
                 report.examine(rig, workload)
+            say(f"Checked: {len(report.findings)} findings in {report.figures['changes']:,} changes so far")
+            if report.findings or time.monotonic() > deadline:
+                break
     return report
 
 

@@ -25,7 +25,7 @@ _EXPECTED = (psycopg.OperationalError, psycopg.errors.UniqueViolation)
 class Workload:
     """Runs inside `with`. `request_snapshot(table, reset)` turns the operator on."""
 
-    def __init__(self, dsn, seed, *, per_second=12, request_snapshot=None):
+    def __init__(self, dsn, seed, *, per_second=10, request_snapshot=None):
         self.done = Counter()
         self._dsn = dsn
         self._seed = seed
