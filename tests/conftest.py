@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from bridge.stack import Addresses, PostgresServer, Stack
 from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database
 
-pytest_plugins = ["tests.support.fixtures"]
+pytest_plugins = ["tests.support.fixtures", "tests.security.servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

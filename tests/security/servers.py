@@ -1,0 +1,102 @@
+"""PostgreSQL, Kafka and registries that let nobody in without TLS and credentials."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from bridge.stack import KafkaCluster, PostgresServer, RegistryServer
+from tests.security.certificates import Certificates
+from tests.support.stack import TEST_SETTINGS
+
+# Every secret starts alike, so that one search of a command's output finds any of them.
+SECRET = "secret-of-"
+POSTGRES_PASSWORD = f"{SECRET}postgres 'é\\"
+KAFKA_PASSWORD = f"{SECRET}kafka"
+REGISTRY_PASSWORD = f"{SECRET}the:registry"
+REGISTRY_TOKEN = f"{SECRET}the-token"
+
+# The tests administer both servers in the clear, as `postgres` and as Kafka's anonymous user.
+_HBA = """
+host all postgres 127.0.0.1/32 scram-sha-256
+hostssl all all 127.0.0.1/32 scram-sha-256
+"""
+_LISTENERS = {"VALID": "SSL", "EXPIRED": "SSL", "MISMATCHED": "SSL", "MUTUAL": "SSL", "SCRAM": "SASL_SSL"}
+
+
+class SecureServers:
+    def __init__(self, folder: Path) -> None:
+        self.certificates = certificates = Certificates(folder / "certificates")
+        self.postgres = self._postgres(folder / "postgres")
+        self.kafka = self._kafka(folder / "kafka")
+        self.registries = {
+            name: RegistryServer(
+                folder / f"registry-{name}",
+                tls=(identity.cert, identity.key),
+                client_ca=certificates.authority if name == "mutual" else None,
+                basic_auth=("walbridge", REGISTRY_PASSWORD),
+                bearer_token=REGISTRY_TOKEN,
+            )
+            for name, identity in {**certificates.servers, "mutual": certificates.servers["valid"]}.items()
+        }
+
+    @contextlib.contextmanager
+    def postgres_showing(self, certificate: str) -> Iterator[None]:
+        def restart_with(name: str) -> None:
+            self.postgres.settings |= {"ssl_cert_file": f"../{name}.pem", "ssl_key_file": f"../{name}.pem"}
+            self.postgres.stop()
+            self.postgres.start()
+
+        restart_with(certificate)
+        try:
+            yield
+        finally:
+            restart_with("valid")
+
+    def _postgres(self, folder: Path) -> PostgresServer:
+        server = PostgresServer(folder, settings=TEST_SETTINGS, hba=_HBA)
+        for name, identity in self.certificates.servers.items():
+            server.add_file(f"{name}.pem", identity.both.read_text())
+        # Relative to the data folder.
+        server.settings |= {"ssl": "on", "ssl_cert_file": "../valid.pem", "ssl_key_file": "../valid.pem"}
+        return server
+
+    def _kafka(self, folder: Path) -> KafkaCluster:
+        servers = self.certificates.servers
+        properties = {
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "super.users": "User:ANONYMOUS",
+            "num.network.threads": "1",
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": str(servers["valid"].both),
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": str(self.certificates.authority),
+            "ssl.principal.mapping.rules": "RULE:^.*CN=([^,]*).*$/$1/,DEFAULT",
+            "listener.name.expired.ssl.keystore.location": str(servers["expired"].both),
+            "listener.name.mismatched.ssl.keystore.location": str(servers["mismatched"].both),
+            "listener.name.mutual.ssl.client.auth": "required",
+            "sasl.enabled.mechanisms": "SCRAM-SHA-512",
+            "listener.name.scram.scram-sha-512.sasl.jaas.config": (
+                "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+            ),
+        }
+        users = [
+            f"--add-scram=SCRAM-SHA-512=[name={name},password={KAFKA_PASSWORD}]"
+            for name in ("walbridge", "reader")
+        ]
+        return KafkaCluster(folder, properties=properties, listeners=_LISTENERS, format_options=users)
+
+
+@pytest.fixture(scope="session")
+def secure_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecureServers]:
+    servers = SecureServers(tmp_path_factory.mktemp("secure"))
+    everything = [servers.postgres, *servers.registries.values(), *servers.kafka.brokers]
+    with contextlib.ExitStack() as cleanup:
+        for server in everything:
+            cleanup.callback(server.close)
+            cleanup.callback(server.kill)
+            server.launch()
+        for server in everything:
+            server.wait_ready()
+        yield servers
