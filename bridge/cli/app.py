@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import doctor, mirror, run, setup, snapshot, stack, status, tail
+from bridge.cli import doctor, load, mirror, run, setup, snapshot, stack, status, tail, verify
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -43,6 +43,8 @@ app.command()(snapshot.snapshot)
 app.command()(setup.rebuild)
 app.command()(setup.drop)
 app.command()(mirror.mirror)
+app.command()(verify.verify)
+app.command()(load.load)
 app.add_typer(stack.app, name="stack")
 
 

@@ -18,6 +18,10 @@ from bridge.mapping.codec import Options
 from bridge.mapping.names import collision_key, topic_name
 
 
+def hash_key_fingerprint(key: bytes) -> str:
+    return hmac.new(key, b"fingerprint", "sha256").hexdigest()[:8]
+
+
 class Contracts:
     def __init__(
         self, options: Options, selection: Selection, ports: Ports, states: Iterable[TableState]
@@ -29,7 +33,7 @@ class Contracts:
         self._taken = {collision_key(name) for name in self._topic_names.values()}
         # Fingerprints that the registry has confirmed since the bridge connected.
         self._confirmed: set[str] = set()
-        self._hash_key_fingerprint = hmac.new(options.hash_key, b"fingerprint", "sha256").hexdigest()[:8]
+        self._hash_key_fingerprint = hash_key_fingerprint(options.hash_key)
 
     def topic_of(self, table: TableName) -> str:
         """A name keeps its topic for good, also while no table has that name."""

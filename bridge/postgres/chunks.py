@@ -42,6 +42,14 @@ def check_condition(connection: Connection, shape: TableShape, where: str) -> No
         ) from None
 
 
+def check_row_security(connection: Connection, shape: TableShape) -> None:
+    if one_value(connection, "SELECT row_security_active(%s::oid)", [shape.id]):
+        raise SetupError(
+            f"Row-level security may hide rows of {shape.table} from the snapshot.",
+            f"Run ALTER ROLE {quote(connection.info.user)} BYPASSRLS;",
+        )
+
+
 def _as_text(column: str) -> str:
     # format() calls the type's output function, as the stream does. A cast to text does not always.
     return f"CASE WHEN num_nulls({quote(column)}) = 0 THEN format('%s', {quote(column)}) END"
@@ -59,7 +67,7 @@ class CopyChunk:
         self._doing = f"reading {shape.table}"
         self._copying = False
         with explained(self._doing):
-            self._check_row_security()
+            check_row_security(connection, shape)
             self._find_operators()
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
@@ -106,13 +114,6 @@ class CopyChunk:
         else:
             with contextlib.suppress(psycopg.Error):
                 self._connection.execute("ROLLBACK")
-
-    def _check_row_security(self) -> None:
-        if one_value(self._connection, "SELECT row_security_active(%s::oid)", [self._shape.id]):
-            raise SetupError(
-                f"Row-level security may hide rows of {self._shape.table} from the snapshot.",
-                f"Run ALTER ROLE {quote(self._connection.info.user)} BYPASSRLS;",
-            )
 
     def _find_operators(self) -> None:
         """A key such as citext must be compared by its extension's operators, as its index and ORDER BY do."""

@@ -163,7 +163,7 @@ def connect(config: Config, pulse: Callable[[], None] = lambda: None, **override
     with explained():
         connection = _open(config, pulse, overrides)
         try:
-            _pin_settings(connection, config)
+            _pin_settings(connection)
         except BaseException:
             connection.close()
             raise
@@ -186,11 +186,15 @@ def one_value(connection: Connection, query: Any, parameters: Any = None) -> Any
     return row[0] if row else None
 
 
-def _pin_settings(connection: Connection, config: Config) -> None:
+def _pin_settings(connection: Connection) -> None:
     version = connection.info.server_version
     if version < OLDEST_VERSION:
         raise SetupError(f"The server runs PostgreSQL {version // 10000}.", "walbridge needs 14 or later.")
-    probe = math.ceil(config.postgres.timeout_seconds / 3)
+    connection.execute(pinning_sql(connection).encode())
+
+
+def pinning_sql(connection: Connection) -> str:
+    probe = math.ceil(connection.config.postgres.timeout_seconds / 3)
     settings = OUTPUT_SETTINGS | _SESSION_SETTINGS
     # So that the server, too, notices a dead peer, and frees its locks and slots.
     settings |= {
@@ -198,6 +202,6 @@ def _pin_settings(connection: Connection, config: Config) -> None:
         "tcp_keepalives_interval": f"{probe}",
         "tcp_keepalives_count": "3",
     }
-    if version >= 170000:
+    if connection.info.server_version >= 170000:
         settings["transaction_timeout"] = "0"
-    connection.execute("; ".join(f"SET {name} = {value}" for name, value in settings.items()))
+    return "; ".join(f"SET {name} = {value}" for name, value in settings.items())

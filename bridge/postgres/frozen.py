@@ -1,7 +1,6 @@
 """Holds an exported snapshot for Spark, and tells it how to reach the server and split each table."""
 
 import logging
-import math
 import os
 import time
 from collections.abc import Iterator

@@ -1,7 +1,7 @@
 """The two ways to fill a table afresh: wait for a new snapshot from the bridge, or load it directly."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
@@ -48,11 +48,14 @@ def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | Table
     return sorted(table for table in chosen if catalog[table].change != "dropped")
 
 
-def load_table(ledger: Ledger, table: TableName, version: Version, rows: DataFrame, lsn: int) -> None:
+def load_table(
+    ledger: Ledger, table: TableName, version: Version, rows: DataFrame, lsn: int, check: Callable[[], None]
+) -> int:
     """Replaces the mirror of a table by its rows as of `lsn`. The job applies what commits from there on.
 
     Call `reload_tables` first, and only then take the snapshot, with the ledger held throughout.
     `rows` has the slots of `Definition.of(version).columns` (`c<number>`), and `_overflow`.
+    `check` runs once they are written, and raises to leave the table unfilled. Returns their number.
     """
     state = ledger.state.model_copy(deep=True)
     entry = state.tables[table]
@@ -72,10 +75,12 @@ def load_table(ledger: Ledger, table: TableName, version: Version, rows: DataFra
     # Marked as the last batch, so that the next one is not taken for done.
     writer = definition.to_names(rows.withColumns(metadata)).writeTo(lake.name(entry.target))
     writer.option(f"snapshot-property.{BATCH}", str(state.batch)).overwrite(f.lit(True))
+    check()
     stored.refresh()
     entry.snapshot_id, entry.batch = stored.currentSnapshot().snapshotId(), state.batch
     entry.waiting, entry.loaded_lsn = False, lsn
     ledger.publish(state, settled=False)
+    return int(stored.currentSnapshot().summary().get("total-records"))
 
 
 def _entry(state: State, ledger: Ledger, present: Announcement) -> Entry:

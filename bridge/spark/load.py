@@ -1,0 +1,75 @@
+"""Fills mirror tables straight from the source, for tables too big to pass through one bridge."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from pyspark.sql import DataFrame, SparkSession
+
+from bridge.catalog.frozen import Freeze, FrozenSource
+from bridge.catalog.shape import TableName
+from bridge.config import Config
+from bridge.errors import SetupError
+from bridge.registry import Registry
+from bridge.spark.mirror.ledger import open_ledger
+from bridge.spark.mirror.refill import load_table, reload_tables
+from bridge.spark.source.checks import OutOfStep, check_origin, choose
+from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
+from bridge.spark.source.rows import read_source
+from bridge.spark.topics import Topics
+from bridge.spark.versions import Version
+
+
+class Loaded(NamedTuple):
+    table: TableName
+    rows: int
+    ranges: int
+    # The mirror job applies the transactions that commit from here on.
+    lsn: int
+
+
+def load_tables(
+    spark: SparkSession, config: Config, freeze: Freeze, patterns: Sequence[str]
+) -> Iterator[Loaded]:
+    """Loads all the tables under one snapshot, and yields each when it is done."""
+    with (
+        explained_with_jdbc(),
+        open_ledger(spark, config) as ledger,
+        Topics(ledger.lake.spark, config) as topics,
+        closing(Registry(config.registry)) as registry,
+    ):
+        own = ledger.lake.spark
+        version_of = functools.cache(lambda at: Version.parse(own, at, registry.schema(at)))
+        captured = {table: x for table, x in topics.catalog().items() if x.change != "dropped"}
+        tables = choose(patterns, list(captured))
+
+        def read(source: FrozenSource, jdbc: Jdbc, name: TableName) -> tuple[Version, DataFrame, int]:
+            if name not in source.tables:
+                raise SetupError(f"The source has no table {name} among postgres.tables.")
+            version, table = version_of(captured[name].schema_id), source.table(name)
+            return version, read_source(own, jdbc, table, version), len(table.ranges)
+
+        # A trial, so that a table that cannot be read keeps the mirror that it has.
+        with freeze() as source, jdbc_access(source.access, config) as jdbc:
+            check_origin(ledger.state, source)
+            for name in tables:
+                read(source, jdbc, name)
+
+        # This gives up what Kafka holds so far, so the snapshot has to come after it.
+        reload_tables(ledger, topics, tables)
+        with freeze() as source, jdbc_access(source.access, config) as jdbc:
+            for name in tables:
+                version, rows, ranges = read(source, jdbc, name)
+                count = load_table(
+                    ledger, name, version, rows, source.lsn, functools.partial(_check_unchanged, source, name)
+                )
+                yield Loaded(name, count, ranges, source.lsn)
+
+
+def _check_unchanged(source: FrozenSource, name: TableName) -> None:
+    if source.has_changed(name):
+        raise OutOfStep(
+            f"{name} was altered or truncated while it was read, so its mirror is still incomplete.",
+            "Run the load again.",
+        )

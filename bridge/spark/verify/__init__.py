@@ -1,0 +1,1 @@
+"""Compares the mirror with the source at one position, while both move on."""

@@ -1,0 +1,133 @@
+"""Takes a cut, then a snapshot of the source, and compares the tables at the snapshot's position."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+
+import structlog
+from pyspark.sql import SparkSession
+
+from bridge.catalog.frozen import Freeze, FrozenSource
+from bridge.catalog.shape import TableName
+from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.registry import Registry
+from bridge.spark.mirror.cuts import get_cut
+from bridge.spark.mirror.lake import job_session
+from bridge.spark.source.checks import OutOfStep, check_origin, choose
+from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
+from bridge.spark.source.rows import read_source
+from bridge.spark.sql import cast
+from bridge.spark.topics import Topics
+from bridge.spark.verify.digests import compare, digest
+from bridge.spark.verify.forward import Forward
+from bridge.spark.verify.report import Outcome
+from bridge.spark.versions import Version
+
+log = structlog.get_logger()
+
+_ATTEMPTS = 3
+_TABLES_AT_A_TIME = 4
+
+
+def verify_mirror(
+    spark: SparkSession,
+    config: Config,
+    freeze: Freeze,
+    patterns: Sequence[str] = (),
+    *,
+    limit: int = 20,
+    wait_seconds: float = 300,
+) -> list[Outcome]:
+    """An outcome for each table that `patterns` name, or for all. `limit` is the keys listed for a table."""
+    outcomes: dict[TableName, Outcome] = {}
+    again: list[TableName] = []
+    with explained_with_jdbc(), closing(Registry(config.registry)) as registry:
+        own = job_session(spark)
+        version_of = functools.cache(lambda at: Version.parse(own, at, registry.schema(at)))
+        for attempt in range(_ATTEMPTS):
+            # In this order, so that the cut cannot be ahead of the snapshot.
+            cut = get_cut(own, config, complete=False)
+            with (
+                freeze() as source,
+                jdbc_access(source.access, config) as jdbc,
+                Topics(own, config) as topics,
+            ):
+                check_origin(cut._state, source)
+                source.wait_for_bridge(wait_seconds)
+                forward = Forward(cut, topics, version_of, source.lsn)
+                known = sorted({*source.tables, *forward.tables})
+                for table in again:
+                    del outcomes[table]
+                tables = [x for x in again if x in known] if attempt else choose(patterns or ["*.*"], known)
+                job = _Attempt(own, source, jdbc, forward, limit, again := [])
+                outcomes |= {outcome.table: outcome for outcome in _in_parallel(own, job.verify, tables)}
+            if not again or attempt == _ATTEMPTS - 1:
+                break
+            log.info("these tables are changing, and will be compared again", tables=again[:10])
+            # Without an event trigger, the bridge learns of a change when it next looks.
+            time.sleep(min(config.postgres.catalog_poll_seconds, wait_seconds))
+    return [outcomes[table] for table in sorted(outcomes)]
+
+
+def _in_parallel(
+    spark: SparkSession, verify: Callable[[TableName], Outcome], tables: list[TableName]
+) -> list[Outcome]:
+    with ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
+        try:
+            return list(pool.map(verify, tables))
+        except KeyboardInterrupt:
+            spark.sparkContext.cancelAllJobs()
+            raise
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    spark: SparkSession
+    source: FrozenSource
+    jdbc: Jdbc
+    forward: Forward
+    limit: int
+    # Collects the tables that another attempt may be able to compare.
+    again: list[TableName]
+
+    def verify(self, name: TableName) -> Outcome:
+        try:
+            return self._unless_changed(name)
+        except BridgeError as error:
+            if isinstance(error, OutOfStep):
+                self.again.append(name)
+            return Outcome(name, self.source.lsn, obstacle=str(error))
+
+    def _unless_changed(self, name: TableName) -> Outcome:
+        if name not in self.source.tables:
+            raise OutOfStep(
+                "The bridge publishes it, and the source has no such table among postgres.tables.",
+                "Give this command the bridge's own [postgres] settings.",
+            )
+        changed = OutOfStep("It was altered or truncated while it was read.", "Try again.")
+        try:
+            with explained_with_jdbc():
+                outcome = self._compare(name)
+        except BridgeError:
+            if self.source.has_changed(name):
+                raise changed from None
+            raise
+        if self.source.has_changed(name):
+            raise changed
+        return outcome
+
+    def _compare(self, name: TableName) -> Outcome:
+        table = self.source.table(name)
+        with self.forward.table(name) as mirrored:
+            definition = mirrored.definition
+            rows = read_source(self.spark, self.jdbc, table, mirrored.version).selectExpr(
+                *(f"{cast(column.slot, column.type)} AS {column.slot}" for column in definition.columns),
+                "_overflow",
+                "CAST(NULL AS array<int>) AS _missing",
+            )
+            source = digest(rows, definition)
+            return compare(name, self.source.lsn, source, mirrored.digests, definition, self.limit)

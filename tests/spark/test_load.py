@@ -1,0 +1,63 @@
+"""A table that reaches the mirror without passing through Kafka."""
+
+import pytest
+from pyspark.sql import SparkSession
+
+from bridge.errors import BridgeError
+from bridge.spark import get_cut, run_mirror
+from bridge.spark.load import load_tables
+from tests.spark.support import mirrored, source_rows
+from tests.spark.verifying import frozen, report, verified, writing
+
+START = """
+CREATE TABLE big (id int PRIMARY KEY, hits int, price numeric(6, 2));
+INSERT INTO big SELECT n, 0, CASE WHEN n = 7 THEN 'NaN' ELSE 1.5 END FROM generate_series(1, 4000) n;
+CREATE TABLE log (n int);
+ALTER TABLE log REPLICA IDENTITY FULL;
+INSERT INTO log SELECT n % 10 FROM generate_series(1, 2000) n;
+CREATE TABLE small (id int PRIMARY KEY);
+INSERT INTO small VALUES (1);
+"""
+
+
+def transaction(n: int) -> str:
+    """In `log`, which has no key, a repeated or a lost insert cannot hide behind a later change."""
+    return f"""UPDATE big SET hits = hits + 1 WHERE id = {n * 37 % 4000}; DELETE FROM big WHERE id = {n * 41 % 4000};
+               INSERT INTO big VALUES ({4000 + n}, 0, 0); INSERT INTO log VALUES ({n % 10})"""
+
+
+def test_streaming_takes_over_with_no_gap_and_no_repeat(spark: SparkSession, make_bridge) -> None:
+    bridge = make_bridge("pgoutput", snapshot={"exclude_tables": ["public.big", "public.log"]})
+    bridge.sql(START)
+    running = bridge.start()
+    bridge.wait_until_caught_up()
+    with writing(bridge, transaction):
+        big, log = load_tables(spark, bridge.config, frozen(bridge, ranges=4), ["big", "log"])
+        # Before any mirror job has run, and while one cut lies in the midst of the writes.
+        outcomes = verified(spark, bridge, "log")
+        run_mirror(spark, bridge.config, until_caught_up=True)
+        outcomes_after = verified(spark, bridge, "big", "log")
+    bridge.wait_until_caught_up()
+    running.stop()
+
+    assert (big.ranges, log.ranges, big.lsn) == (4, 4, log.lsn)
+    assert 2000 < log.rows < outcomes["log"].rows < outcomes_after["log"].rows
+    assert [one.verdict for one in (*outcomes.values(), *outcomes_after.values())] == ["equal"] * 3, report(
+        outcomes | outcomes_after
+    )
+    assert "r" not in {record.value["op"] for record in bridge.records("log")}
+    run_mirror(spark, bridge.config, until_caught_up=True)
+    cut = get_cut(spark, bridge.config)
+    for table in ("big", "log", "small"):
+        assert mirrored(cut.table(table)) == source_rows(bridge, table)
+
+
+def test_a_rewrite_during_the_load_leaves_the_table_incomplete(spark: SparkSession, make_bridge) -> None:
+    """An older snapshot sees a rewritten table as empty."""
+    bridge = make_bridge(snapshot={"exclude_tables": ["public.big"], "repair": False})
+    bridge.sql("CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big VALUES (1, 1)")
+    bridge.catch_up()
+    rewriting = frozen(bridge, then=lambda: bridge.sql("ALTER TABLE big ALTER n TYPE int USING n + 1"))
+    with pytest.raises(BridgeError, match="altered or truncated while it was read"):
+        list(load_tables(spark, bridge.config, rewriting, ["big"]))
+    assert get_cut(spark, bridge.config, complete=False).tables == ()

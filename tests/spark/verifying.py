@@ -1,0 +1,58 @@
+"""What the tests of `verify` and `load` share."""
+
+import contextlib
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from pyspark.sql import SparkSession
+
+from bridge.postgres.frozen import freeze
+from bridge.spark.verify.job import verify_mirror
+from bridge.spark.verify.report import Outcome
+from tests.support.bridge import Bridge
+
+
+def frozen(bridge: Bridge, ranges: int | None = None, then: Callable[[], object] = lambda: None):
+    """`then` runs after each snapshot is taken. The bridge catches up in this process, unless it runs."""
+
+    @contextlib.contextmanager
+    def freezing():
+        with freeze(bridge.config, ranges) as source:
+            then()
+            if not bridge.status()["running"]:
+                bridge.catch_up()
+            yield source
+
+    return freezing
+
+
+def verified(spark: SparkSession, bridge: Bridge, *tables: str, limit=20, **how) -> dict[str, Outcome]:
+    outcomes = verify_mirror(spark, bridge.config, frozen(bridge, **how), tables, limit=limit)
+    return {outcome.table.name: outcome for outcome in outcomes}
+
+
+def report(outcomes: dict[str, Outcome]) -> list[str]:
+    return [line for outcome in outcomes.values() for line in outcome.lines()]
+
+
+@contextlib.contextmanager
+def writing(bridge: Bridge, statement: Callable[[int], str]) -> Iterator[None]:
+    """Commits `statement(1)`, `statement(2)` and so on, without a break."""
+    stop = threading.Event()
+
+    def write() -> None:
+        with bridge.connect() as connection:
+            for number in itertools.count(1):
+                connection.execute(statement(number).encode())
+                if stop.wait(0.02):
+                    return
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            yield
+        finally:
+            stop.set()
+            writer.result()
