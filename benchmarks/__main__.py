@@ -1,0 +1,103 @@
+"""Measures walbridge beside Debezium, pg_recvlogical and COPY. docs/benchmarks.md gives the method."""
+
+import argparse
+import platform
+import signal
+import sys
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.arena import Arena, open_arena
+from benchmarks.contestants import CONTESTANTS, DEBEZIUM
+from benchmarks.results import Results, describe_machine
+from benchmarks.waiting import Failure
+from benchmarks.workloads import WORKLOADS, Meeting
+from bridge.avro.transcoder import IMPLEMENTATION
+from bridge.errors import BridgeError
+from bridge.jars.cache import say
+
+
+def names_among(known: Collection[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        names = [each for name in text.split(",") for each in (DEBEZIUM if name == "debezium" else [name])]
+        if unknown := [name for name in names if name not in known]:
+            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
+        return [name for name in known if name in names]
+
+    return parse
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    for flag, known in (("--workloads", WORKLOADS), ("--contestants", CONTESTANTS)):
+        add(flag, type=names_among(known), default=list(known), metavar="A,B", help=", ".join(known))
+    add("--scale", type=float, default=1, help="multiplies every size (default: 1)")
+    add("--rounds", type=int, default=3, help="runs of each contestant (default: 3)")
+    add("--long-rounds", type=int, default=1, help="the same from the workload idle onwards (default: 1)")
+    add("--results", type=Path, default=Path("build/benchmarks.json"), help="default: %(default)s")
+    add("--stack", type=Path, metavar="DIR", help="use this running stack as it is, and start none")
+    add("--report", action="store_true", help="measure nothing, and print the saved results")
+    add("--write-docs", action="store_true", help="put the saved results into docs/benchmarks.md")
+    options = parser.parse_args()
+    if min(options.scale, options.rounds, options.long_rounds) <= 0:
+        parser.error("--scale, --rounds and --long-rounds must be positive")
+    return options
+
+
+def describe(arena: Arena) -> str:
+    version = arena.postgres.info.server_version
+    return (
+        f"{describe_machine()}, PostgreSQL {version // 10000}.{version % 100}, "
+        f"Python {platform.python_version()}, {IMPLEMENTATION} transcoder"
+    )
+
+
+def measure(options: argparse.Namespace, results: Results) -> list[str]:
+    """Returns the workloads that were run."""
+    done = []
+    with open_arena(options.stack) as arena:
+        meeting = Meeting(arena, options.scale)
+        for name in options.workloads:
+            workload, started = WORKLOADS[name], time.monotonic()
+            if not (contestants := [each for each in workload.contestants if each in options.contestants]):
+                continue
+            heat = meeting.run(name, contestants, options.long_rounds if workload.is_long else options.rounds)
+            results.put(
+                name,
+                setting=describe(arena),
+                scale=options.scale,
+                rows=heat.rows,
+                samples=heat.samples,
+                failures=heat.failures,
+            )
+            done.append(name)
+            say(f"{name} took {time.monotonic() - started:.0f} s")
+    return done
+
+
+def main() -> int:
+    options = parse_arguments()
+    # So that the servers are stopped, as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    results = Results(options.results)
+    shown = list(results.workloads) if options.report else measure(options, results)
+    if not shown:
+        raise Failure(
+            "There are no results: nothing was saved, or no chosen contestant is in those workloads."
+        )
+    print(report.table(results, shown))
+    if options.write_docs:
+        report.write_docs(results)
+    return any(results.workloads[name]["failures"] for name in shown)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except (Failure, BridgeError) as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        sys.exit(130)
