@@ -34,8 +34,8 @@ class FrozenSource(Protocol):
     # The system identifier and the database, as `id/name`. Positions compare only within one origin.
     origin: str
     access: Access
-    # Those that the configuration selects.
-    tables: Mapping[TableName, int]
+    # The id of each table that the configuration selects.
+    tables: dict[TableName, int]
 
     def table(self, name: TableName) -> FrozenTable:
         """Raises `SetupError` if the table cannot be read whole."""

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import doctor, load, mirror, run, setup, snapshot, stack, status, tail, verify
+from bridge.cli import demo, doctor, load, mirror, run, setup, snapshot, stack, status, tail, verify
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -34,6 +34,7 @@ def _options(
     pass
 
 
+app.command()(demo.demo)
 app.command()(setup.init)
 app.command()(run.run)
 app.command()(doctor.doctor)

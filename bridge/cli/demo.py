@@ -1,0 +1,34 @@
+"""`walbridge demo`."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+
+def demo(
+    pgoutput: Annotated[
+        bool, typer.Option("--pgoutput", help="Use pgoutput, even where pglogical can be had.")
+    ] = False,
+) -> None:
+    """Show the whole pipeline on temporary local servers, and check it. Takes about a minute."""
+    from rich.console import Console
+
+    import bridge.spark  # noqa: F401  Without PySpark, this says what to install.
+    from bridge.config.model import Monitor
+    from bridge.demo.screen import Screen
+    from bridge.demo.story import run_demo
+    from bridge.monitor.logs import configure_logging
+
+    configure_logging(Monitor.model_validate({}))
+    # Failures are raised. Log lines would break up the story, and py4j logs a Ctrl-C with its stack.
+    logging.disable()
+    screen = Screen(Console())
+    try:
+        run_demo(screen, pgoutput=pgoutput)
+    except KeyboardInterrupt:
+        print("Interrupted. The servers and their files are gone.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    if screen.failed:
+        raise typer.Exit(1)

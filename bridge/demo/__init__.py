@@ -1,0 +1,1 @@
+"""`walbridge demo`: the whole pipeline on local servers, in one story with checks."""
