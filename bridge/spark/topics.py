@@ -1,6 +1,7 @@
 """The bridge's topics as Spark reads them: raw records, offsets, manifests and the catalog."""
 
 import json
+import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -82,8 +83,8 @@ class Topics:
             "kafka.max.poll.records": "5000",
             # Spark reuses a consumer only after its last fetch has returned.
             "kafka.fetch.max.wait.ms": "100",
-            # With one name Spark keeps its consumers between batches. It never joins the group.
-            "kafka.group.id": f"{config.transactional_id}-spark",
+            # Spark never joins the group. It pools consumers by this name, which must imply their settings.
+            "kafka.group.id": f"{config.transactional_id}-spark-{uuid.uuid4().hex[:8]}",
             **{f"kafka.{name}": value for name, value in properties.items()},
             "kafka.isolation.level": "read_committed",
             "kafka.allow.auto.create.topics": "false",

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from pyspark.sql import SparkSession
+from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from bridge.errors import BridgeError, ConfigError, DataError, Fenced, GapError, Unavailable
 from bridge.spark import get_cut, run_mirror
@@ -18,6 +19,7 @@ from bridge.spark.topics import Topics
 from bridge.stack import Addresses
 from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
 from tests.support.bridge import Bridge
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -52,9 +54,26 @@ def assert_caught_up(spark: SparkSession, bridge: Bridge) -> None:
 
 
 def drop_records(bridge: Bridge, topic: str, below: int) -> None:
-    admin = AdminClient(bridge.config.kafka.client_properties())
-    for deletion in admin.delete_records([TopicPartition(topic, 0, below)]).values():
-        deletion.result()
+    (deletion,) = bridge.admin.delete_records([TopicPartition(topic, 0, below)]).values()
+    deletion.result()
+
+
+def compact_all_but_the_last(bridge: Bridge, topic: str) -> None:
+    """As Kafka's cleaner does in its own time."""
+
+    def set_policy(policy: str) -> None:
+        setting = ConfigEntry("cleanup.policy", policy, incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[setting])
+        bridge.admin.incremental_alter_configs([resource])[resource].result()
+        described = bridge.admin.describe_configs
+        wait_for(lambda: described([resource])[resource].result()["cleanup.policy"].value == policy, policy)
+
+    set_policy("compact,delete")
+    last = bridge.reader.records(topic)[-1].offset
+    for attempt in Retrying(stop=stop_after_delay(30), wait=wait_fixed(0.05), reraise=True):
+        with attempt:
+            drop_records(bridge, topic, below=last)
+    set_policy("compact")
 
 
 def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -> None:
@@ -88,12 +107,10 @@ def test_a_type_change_and_lost_manifests_stop_it(spark: SparkSession, bridge: B
     cause = rf"size of public.items changed from integer to text.*{bridge.topic('items')}, partition 0, offset \d+"
     follow(spark, bridge, stops(spark, bridge, DataError, cause))
 
-    commits = f"{bridge.config.name}.commits"
-    bridge.sql("DELETE FROM items WHERE id = 1")
-    bridge.catch_up()
-    drop_records(bridge, commits, below=-1)
-    bridge.sql("INSERT INTO items VALUES (4, 'small')")
-    bridge.cli("snapshot", "items", "--no-wait")
+    for change in ("DELETE FROM items WHERE id = 1", "INSERT INTO items VALUES (4, 'small')"):
+        bridge.sql(change)
+        bridge.catch_up()
+    compact_all_but_the_last(bridge, f"{bridge.config.name}.commits")
     follow(spark, bridge, stops(spark, bridge, GapError, "no longer has the commit records"))
 
 
