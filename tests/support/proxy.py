@@ -88,12 +88,12 @@ class Proxy:
 
 
 class PostgresProxy(Proxy):
-    """`rewrite` is given the payload of each CopyData message from the server, and returns what to send."""
+    """`rewrite` is given the payload of each CopyData message from the server, and returns those to send."""
 
     def __init__(self, dsn):
         super().__init__(int(conninfo_to_dict(dsn)["port"]))
         self.dsn = make_conninfo(dsn, port=self.port, sslmode="disable", gssencmode="disable")
-        self.rewrite = lambda payload: payload
+        self.rewrite = lambda payload: [payload]
 
     def _replies(self, server):
         pending = b""
@@ -105,9 +105,8 @@ class PostgresProxy(Proxy):
                 if end > len(pending):
                     break
                 kind, payload = pending[start : start + 1], pending[start + 5 : end]
-                if kind == b"d":
-                    payload = self.rewrite(payload)
-                whole.append(struct.pack(">cI", kind, len(payload) + 4) + payload)
+                for sent in self.rewrite(payload) if kind == b"d" else [payload]:
+                    whole.append(struct.pack(">cI", kind, len(sent) + 4) + sent)
                 start = end
             pending = pending[start:]
             yield b"".join(whole)

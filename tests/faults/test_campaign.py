@@ -1,0 +1,9 @@
+from campaign.faults import WEIGHTS
+from campaign.run import run_campaign
+
+
+def test_a_short_campaign_with_every_kind_of_fault(tmp_path):
+    report = run_campaign(tmp_path, faults=len(WEIGHTS), seed=1, plugins=["pglogical"])
+    assert report.findings == []
+    assert len(report.recoveries) == len(WEIGHTS)
+    assert report.figures["source transactions"] > 50

@@ -1,0 +1,57 @@
+"""Two instances of one bridge."""
+
+import signal
+
+import pytest
+
+from campaign.rig import RETRY_LINE
+from tests.faults.support import freeze_at, insert, inserted, with_items
+
+
+@pytest.fixture
+def bridge(make_bridge):
+    return with_items(make_bridge("pglogical"))
+
+
+def test_a_second_run_takes_over_and_the_first_exits(bridge):
+    first = bridge.start()
+    insert(bridge, 1)
+    second = bridge.start()
+    insert(bridge, 2)
+    assert first.wait() == 1
+    assert "Another instance of this bridge is running" in first.output
+    bridge.wait_until_caught_up()
+    assert inserted(bridge) == [1, 2]
+    assert first.output.count("transcoder") == 1
+    assert RETRY_LINE not in second.output
+
+
+def test_an_instance_frozen_while_another_takes_over_publishes_nothing_on_waking(bridge):
+    insert(bridge, 1, 2)
+    frozen = freeze_at(bridge, "before the commit", "--standby")
+    second = bridge.start()
+    bridge.wait_until_caught_up()
+    frozen.signal(signal.SIGCONT)
+    frozen.wait_for_output("standing by")
+    assert "fenced" in frozen.output
+    assert inserted(bridge) == [1, 2]
+    assert RETRY_LINE not in second.output
+
+    second.kill()
+    insert(bridge, 3)
+    bridge.wait_until_caught_up()
+    assert inserted(bridge) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("window", ["before fencing", "before the commit"])
+def test_a_standby_takes_over_from_a_frozen_leader(bridge, window):
+    bridge.configure(postgres={"timeout_seconds": 2})
+    insert(bridge, 1)
+    frozen = freeze_at(bridge, window, "--standby")
+    bridge.configure(postgres={"timeout_seconds": None})
+    bridge.start("--standby")
+    frozen.signal(signal.SIGCONT)
+    insert(bridge, 2)
+    frozen.wait_for_output(RETRY_LINE)
+    bridge.wait_until_caught_up()
+    assert inserted(bridge) == [1, 2]
