@@ -44,7 +44,7 @@ def _lost_rows(old: TableShape, new: TableShape) -> Drift | None:
         now = present.get(part.id)
         if now is None:
             return Drift(f"partition {quote(part.name)} was detached or dropped", reset=True)
-        if new.via_root and new.partitioned and part.filenode not in (0, now.filenode):
+        if new.via_root and part.filenode != now.filenode:
             return Drift(f"partition {quote(part.name)} may have been truncated", reset=True)
         if (part.published, now.published) == ("inserts", "all"):
             return Drift("its updates and deletes were not captured before", reset=True)

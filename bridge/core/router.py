@@ -233,11 +233,6 @@ class Router:
                 continue
             self._tables.truncate(name, lsn)
             self.on_truncate(name)
-            if shape.via_root and shape.partitioned:
-                # The partitions get new files now, which must not pass for an unseen truncate later.
-                parts = tuple(replace(part, filenode=0) for part in shape.partitions)
-                state = replace(self._tables.states[name], shape=replace(shape, partitions=parts))
-                self._tables.put(state, "refreshed")
 
     def _note(self, content: bytes) -> None:
         match notes.decode_note(self._bridge_id, content, self._options.encoding):

@@ -42,7 +42,7 @@ def _brokers(config: Config, topics: KafkaTopics) -> Iterator[Finding]:
         wanted <= allowed,
         "The brokers allow the transaction timeout.",
         f"transaction.max.timeout.ms is {allowed}, below kafka.transaction_timeout_seconds.",
-        f"Set kafka.transaction_timeout_seconds = {allowed // 1000}, or the brokers' transaction.max.timeout.ms={wanted}.",
+        f"Set kafka.transaction_timeout_seconds = {allowed // 1000}, or transaction.max.timeout.ms={wanted}.",
     )
     count = len(topics.brokers)
     for name in ("transaction.state.log.replication.factor", "transaction.state.log.min.isr"):
