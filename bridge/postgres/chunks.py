@@ -67,7 +67,6 @@ class CopyChunk:
         self._doing = f"reading {shape.table}"
         self._copying = False
         with explained(self._doing):
-            check_row_security(connection, shape)
             self._find_operators()
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8

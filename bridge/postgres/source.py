@@ -11,7 +11,7 @@ from bridge.catalog.shape import PgType, TableShape
 from bridge.config import Config
 from bridge.core.ports import Chunk, ChunkRequest
 from bridge.postgres.capture import Capture
-from bridge.postgres.chunks import CopyChunk, relation_sql
+from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading, exported_snapshot
@@ -84,6 +84,7 @@ class PostgresSource:
 
     def _hold(self, reader: Connection, shape: TableShape) -> bool:
         """Keeps DDL away from the table, and says whether it is still what the snapshot and the shape expect."""
+        check_row_security(reader, shape)
         try:
             reader.execute("SET LOCAL lock_timeout = '500ms'")
             # Unlike LOCK TABLE, this needs no privilege beyond one column's.

@@ -110,15 +110,15 @@ def test_partitions_are_published_under_their_root(any_bridge):
         bridge.assert_replica_equals_source("events", key=("id", "region"))
         return "".join(change["op"] for change in bridge.changes("events")[known:])
 
-    assert (
-        catch_up_after(
-            "UPDATE events SET region = 'us' WHERE id = 1",
-            "ALTER TABLE events ADD extra int; INSERT INTO events VALUES (3, 'us', 'c', 3)",
-            "CREATE TABLE events_jp PARTITION OF events FOR VALUES IN ('jp'); INSERT INTO events VALUES (4, 'eu', 'd', 4)",
-            "TRUNCATE events; INSERT INTO events VALUES (5, 'eu', 'e', 5)",
-        )
-        == "dccctc"
+    moved_and_added = catch_up_after(
+        "UPDATE events SET region = 'us' WHERE id = 1",
+        "ALTER TABLE events ADD extra int; INSERT INTO events VALUES (3, 'us', 'c', 3)",
+        "CREATE TABLE events_jp PARTITION OF events FOR VALUES IN ('jp'); INSERT INTO events VALUES (4, 'eu')",
     )
+    assert moved_and_added == "dccc"
+    # Without the trigger, a truncated root cannot be told from a root and then a partition truncated.
+    unsure = "tr" if hasattr(bridge, "superuser_dsn") else ""
+    assert catch_up_after("TRUNCATE events; INSERT INTO events VALUES (5, 'eu', 'e', 5)") == "tc" + unsure
     assert (
         catch_up_after(
             "CREATE TABLE events_br (LIKE events); INSERT INTO events_br VALUES (6, 'br', 'f', 6)",
