@@ -1,6 +1,5 @@
 """Finds out what is wrong with a server's certificate. libpq and librdkafka say only that it failed."""
 
-import functools
 import socket
 import ssl
 
@@ -8,7 +7,6 @@ _TIMEOUT_SECONDS = 2
 _NAME_MISMATCH = (62, 64)  # OpenSSL's codes, for a host name and for an IP address
 
 
-@functools.lru_cache(maxsize=16)
 def diagnose(host: str, port: int, *, check_name: bool, greeting: bytes = b"") -> str:
     """A sentence for the operator, or nothing if the server cannot be asked again.
 

@@ -80,5 +80,5 @@ class Clients:
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
             return
         self._last_trouble = error
-        if not isinstance(explain(error, ""), Unavailable):
+        if self._lasting_trouble is None and not isinstance(explain(error, ""), Unavailable):
             self._lasting_trouble = error

@@ -198,11 +198,25 @@ class Publisher:
         """Once a delivery has failed, later calls only say that the transaction is in a bad state."""
         with contextlib.suppress(KafkaException):
             _serving_callbacks(self._producer.poll, 0)
-        return self._clients.failure(*(self._delivery_error or (error, doing)))
+        error, doing = self._delivery_error or (error, doing)
+        if self._open and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            error, doing = self._why_doomed(error), "publishing"
+        return self._clients.failure(error, doing)
+
+    def _why_doomed(self, purged: KafkaError) -> KafkaError:
+        """librdkafka purges the records of a transaction that has failed, as for a missing ACL, and tells the
+        reason only to the next transactional call. Within a transaction, this call can do nothing but fail."""
+        try:
+            self._producer.begin_transaction()
+        except KafkaException as error:
+            reason: KafkaError = error.args[0]
+            if reason.txn_requires_abort() or reason.fatal():
+                return reason
+        return purged
 
     def _raise_delivery_error(self) -> None:
         if self._delivery_error:
-            raise self._clients.failure(*self._delivery_error)
+            raise self._failure(*self._delivery_error)
 
     def _delivered(self, error: KafkaError | None, message: Message) -> None:
         if error is not None:

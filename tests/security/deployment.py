@@ -19,7 +19,6 @@ from confluent_kafka.admin import (
     AclBindingFilter,
     AclOperation,
     AclPermissionType,
-    AdminClient,
     NewTopic,
     ResourcePatternType,
     ResourceType,
@@ -76,7 +75,7 @@ class Deployment:
         self.database = conninfo_to_dict(dsn)["dbname"]
         self.folder = folder
         self._dsn = dsn
-        self._admin = AdminClient({"bootstrap.servers": servers.kafka.bootstrap_servers})
+        self._admin = servers.kafka_admin
         self.settings = tomllib.loads(_block("toml")) | {"name": self.name}
         self.settings["kafka"] |= {"bootstrap_servers": servers.kafka.address("SCRAM"), "partitions": 1}
         self.settings["registry"]["url"] = servers.registries["valid"].url

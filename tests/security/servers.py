@@ -1,10 +1,12 @@
 """PostgreSQL, Kafka and registries that let nobody in without TLS and credentials."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
+from confluent_kafka.admin import AdminClient
 
 from bridge.stack import KafkaCluster, PostgresServer, RegistryServer
 from tests.security.certificates import Certificates
@@ -40,6 +42,10 @@ class SecureServers:
             )
             for name, identity in {**certificates.servers, "mutual": certificates.servers["valid"]}.items()
         }
+
+    @functools.cached_property
+    def kafka_admin(self) -> AdminClient:
+        return AdminClient({"bootstrap.servers": self.kafka.bootstrap_servers, "log_level": 0})
 
     @contextlib.contextmanager
     def postgres_showing(self, certificate: str) -> Iterator[None]:
