@@ -47,7 +47,7 @@ mirror:
       memory: 2Gi
     limits:
       memory: 4Gi
-  # Holds the warehouse and Spark's checkpoint. A claim that the chart makes outlives the release.
+  # Holds the warehouse. A claim that the chart makes outlives the release.
   storage:
     existingClaim: ""
     size: 20Gi

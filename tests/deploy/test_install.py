@@ -7,7 +7,7 @@ import pytest
 from tests.deploy.chart import PRODUCTION
 from tests.deploy.kubernetes import ApiServer, api_server
 from tests.deploy.tools import program, run
-from bridge.stack.process import _wait_until
+from tests.support.waiting import wait_for
 
 CORE = "/api/v1/namespaces/data"
 DEPLOYMENTS = "/apis/apps/v1/namespaces/data/deployments"
@@ -38,8 +38,9 @@ def cluster(tmp_path):
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         post("/api/v1/namespaces", json={"metadata": {"name": "data", "labels": labels}}).raise_for_status()
         post(f"{CORE}/serviceaccounts", json={"metadata": {"name": "default"}}).raise_for_status()
-        _wait_until(
-            lambda: server.http.get("/apis/monitoring.coreos.com/v1").text.count("singularName") == 2, 60
+        wait_for(
+            lambda: server.http.get("/apis/monitoring.coreos.com/v1").text.count("singularName") == 2,
+            "both kinds",
         )
         yield server
 

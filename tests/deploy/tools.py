@@ -5,9 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from bridge.jars import conda
 from bridge.jars.cache import cache_folder, fill_once
 from bridge.stack import debian
+from tests.support.stack import conda_program
 
 ROOT = Path(__file__).parents[2]
 _PACKAGES = {
@@ -19,7 +19,7 @@ _PACKAGES = {
 
 
 def program(name: str) -> Path:
-    return conda.environment([_PACKAGES[name]]) / "bin" / name
+    return conda_program(name, _PACKAGES[name])
 
 
 def promtool() -> Path:
