@@ -1,5 +1,8 @@
 """A table that reaches the mirror without passing through Kafka."""
 
+import json
+import re
+
 import pytest
 from pyspark.sql import SparkSession
 
@@ -7,7 +10,7 @@ from bridge.errors import BridgeError
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.load import load_tables
 from tests.spark.support import mirrored, source_rows
-from tests.spark.verifying import frozen, report, verified, writing
+from tests.spark.verifying import command, frozen, writing
 
 START = """
 CREATE TABLE big (id int PRIMARY KEY, hits int, price numeric(6, 2));
@@ -32,19 +35,17 @@ def test_streaming_takes_over_with_no_gap_and_no_repeat(spark: SparkSession, mak
     running = bridge.start()
     bridge.wait_until_caught_up()
     with writing(bridge, transaction):
-        big, log = load_tables(spark, bridge.config, frozen(bridge, ranges=4), ["big", "log"])
-        # Before any mirror job has run, and while one cut lies in the midst of the writes.
-        outcomes = verified(spark, bridge, "log")
-        run_mirror(spark, bridge.config, until_caught_up=True)
-        outcomes_after = verified(spark, bridge, "big", "log")
+        printed = command(bridge, "load", "big", "log", "--ranges", "4")
+        # No mirror job has run yet, so this also shows that the load alone was right.
+        checked = json.loads(command(bridge, "verify", "big", "log", "--json"))
     bridge.wait_until_caught_up()
     running.stop()
 
-    assert (big.ranges, log.ranges, big.lsn) == (4, 4, log.lsn)
-    assert 2000 < log.rows < outcomes["log"].rows < outcomes_after["log"].rows
-    assert [one.verdict for one in (*outcomes.values(), *outcomes_after.values())] == ["equal"] * 3, report(
-        outcomes | outcomes_after
-    )
+    (_, big_lsn), (loaded, log_lsn) = re.findall(r"loaded (\S+) row.* in 4 range.* as of (\S+)", printed)
+    assert big_lsn == log_lsn
+    assert [table["verdict"] for table in checked["tables"]] == ["equal", "equal"]
+    # Rows were written before the load's snapshot, and between it and verify's.
+    assert 2000 < int(loaded.replace(",", "")) < checked["tables"][1]["rows"]
     assert "r" not in {record.value["op"] for record in bridge.records("log")}
     run_mirror(spark, bridge.config, until_caught_up=True)
     cut = get_cut(spark, bridge.config)

@@ -7,12 +7,12 @@ import pytest
 from psycopg.conninfo import make_conninfo
 from pyspark.sql import SparkSession
 
-from bridge.errors import ConfigError, SetupError
+from bridge.errors import ConfigError, SetupError, Unavailable
 from bridge.postgres.frozen import freeze
 from bridge.spark import get_cut, run_mirror
 from bridge.stack import Addresses
-from tests.spark.support import new_bridge
-from tests.spark.verifying import report, verified, writing
+from tests.spark.support import new_bridge, with_changed
+from tests.spark.verifying import command, report, verified, writing
 from tests.support.bridge import Bridge
 
 ODD = '''"Odd?'{One}"'''
@@ -74,11 +74,12 @@ def test_another_hash_key_is_refused(mirrored: Bridge) -> None:
     assert "columns.hash_key" in refusal.stderr
 
 
-def test_waiting_ends_when_the_bridge_is_gone(mirrored: Bridge) -> None:
-    postgres = mirrored.config.postgres.model_copy(update={"timeout_seconds": 0.5})
-    config = mirrored.config.model_copy(update={"postgres": postgres})
-    with freeze(config) as source, pytest.raises(SetupError, match="not running"):
-        source.wait_for_bridge(60)
+def test_waiting_for_the_bridge_ends(mirrored: Bridge) -> None:
+    with freeze(with_changed(mirrored.config, "postgres", timeout_seconds=2)) as source:
+        with pytest.raises(Unavailable, match="bytes short of"):
+            source.wait_for_bridge(0)
+        with pytest.raises(SetupError, match="not running"):
+            source.wait_for_bridge(60)
 
 
 def test_no_false_alarm_while_the_application_writes(spark: SparkSession, mirrored: Bridge) -> None:
@@ -107,7 +108,7 @@ def test_it_names_the_keys_and_columns_that_differ(spark: SparkSession, mirrored
     cut = get_cut(spark, mirrored.config)
     docs, tally = cut.iceberg_name("docs"), cut.iceberg_name("tally")
     spark.sql(
-        f"""MERGE INTO {docs} USING range(101, 106) AS chosen(n) ON id = n
+        f"""MERGE INTO {docs} USING (SELECT id AS n FROM range(101, 105)) ON id = n
         WHEN MATCHED AND n = 101 THEN UPDATE SET price = price + 0.01
         WHEN MATCHED AND n = 102 THEN UPDATE SET body = '', score = double('-0.0')
         WHEN MATCHED AND n = 103 THEN DELETE
@@ -115,17 +116,21 @@ def test_it_names_the_keys_and_columns_that_differ(spark: SparkSession, mirrored
     )
     spark.sql(f"INSERT INTO {docs} (id) VALUES (999), (105)")
     spark.sql(f"DELETE FROM {tally} WHERE word = 'b'")
-    outcomes = verified(spark, mirrored, "docs", "tally", limit=5)
-    assert report(outcomes) == [
-        "public.docs: differs (289 rows, 3 altered, 2 extra, 1 missing)",
+    ((tallied,),) = mirrored.sql("SELECT count(*) FROM tally")
+    running = mirrored.start()
+    printed = command(mirrored, "verify", "docs", "tally", "--limit", "5", expect=1)
+    running.stop()
+    assert printed.splitlines() == [
+        f"public.docs: differs ({mirrored.sql('SELECT count(*) FROM docs')[0][0]} rows, 3 altered, 2 extra, 1 missing)",
         "  altered id=101: price",
         "  altered id=102: body, score",
         "  altered id=104: price",
         "  extra   id=105",
         "  extra   id=999",
         "  and 1 more",
-        f"public.tally: differs ({outcomes['tally'].rows} rows, 2 missing)",
+        f"public.tally: differs ({tallied} rows, 2 missing)",
         "  missing word=b, score=1.0 (2 times)",
+        "Equal to the source: 0 of 2 table(s).",
     ]
 
 

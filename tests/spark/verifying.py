@@ -6,8 +6,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from pyspark.sql import SparkSession
+from typer.testing import CliRunner
 
+from bridge.cli.app import app
 from bridge.postgres.frozen import freeze
 from bridge.spark.verify.job import verify_mirror
 from bridge.spark.verify.report import Outcome
@@ -31,6 +34,16 @@ def frozen(bridge: Bridge, ranges: int | None = None, then: Callable[[], object]
 def verified(spark: SparkSession, bridge: Bridge, *tables: str, limit=20, **how) -> dict[str, Outcome]:
     outcomes = verify_mirror(spark, bridge.config, frozen(bridge, **how), tables, limit=limit)
     return {outcome.table.name: outcome for outcome in outcomes}
+
+
+def command(bridge: Bridge, *arguments: str, expect: int = 0) -> str:
+    """Runs in this process, where it finds the session that the tests share."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SparkSession, "stop", lambda _: None)
+        patch.setattr("bridge.monitor.logs.configure_logging", lambda _: None)
+        result = CliRunner().invoke(app, [*arguments, "-c", str(bridge.config_file)], catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result.stdout
 
 
 def report(outcomes: dict[str, Outcome]) -> list[str]:
