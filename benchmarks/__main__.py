@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+import psycopg
+
 from benchmarks import report
 from benchmarks.arena import Arena, open_arena
 from benchmarks.contestants import CONTESTANTS, DEBEZIUM
@@ -48,7 +50,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def describe(arena: Arena) -> str:
-    version = arena.postgres.info.server_version
+    with psycopg.connect(arena.stack.postgres.dsn) as connection:
+        version = connection.info.server_version
     return (
         f"{describe_machine()}, PostgreSQL {version // 10000}.{version % 100}, "
         f"Python {platform.python_version()}, {IMPLEMENTATION} transcoder"

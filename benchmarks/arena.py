@@ -17,7 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from benchmarks.connect import ConnectWorker
 from benchmarks.waiting import Failure, wait_for
-from bridge.stack import Stack
+from bridge.stack import PostgresServer, Stack
 
 BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
 # Nothing but the contestant may use the cores or the disk while it is timed.
@@ -35,11 +35,10 @@ def unique_name() -> str:
 
 
 class Database:
-    def __init__(self, arena: "Arena") -> None:
+    def __init__(self, arena: "Arena", server: PostgresServer | None = None) -> None:
         self.name = unique_name()
-        self.server = arena.stack.postgres
-        self._arena = arena
-        arena.postgres.execute(f"CREATE DATABASE {self.name}")
+        self.server = server or arena.stack.postgres
+        self._on_server(f"CREATE DATABASE {self.name}")
         self.dsn = make_conninfo(self.server.dsn, dbname=self.name)
         self.connection = psycopg.connect(self.dsn, autocommit=True)
 
@@ -82,7 +81,11 @@ class Database:
     def __exit__(self, *_: object) -> None:
         self.drop_slots()
         self.connection.close()
-        self._arena.postgres.execute(f"DROP DATABASE {self.name} WITH (FORCE)")
+        self._on_server(f"DROP DATABASE {self.name} WITH (FORCE)")
+
+    def _on_server(self, statement: str) -> None:
+        with psycopg.connect(self.server.dsn, autocommit=True) as connection:
+            connection.execute(statement)
 
 
 def finish(client: subprocess.Popen[bytes]) -> None:
@@ -95,7 +98,6 @@ class Arena:
     def __init__(self, stack: Stack, folder: Path, resources: ExitStack) -> None:
         self.stack, self.folder, self.resources = stack, folder, resources
         self.kafka, self.registry = stack.addresses.kafka, stack.addresses.registry
-        self.postgres = resources.enter_context(psycopg.connect(stack.postgres.dsn, autocommit=True))
         self.admin = AdminClient({"bootstrap.servers": self.kafka, "log_level": 0})
         self._prefixes: list[str] = []
         resources.callback(self.delete_topics)

@@ -37,6 +37,7 @@ class ConnectWorker(Server):
             "exactly.once.support": "required",
             "database.hostname": login["host"],
             **{f"database.{key}": login[key] for key in ("port", "user", "password", "dbname")},
+            "errors.max.retries": 0,
             "plugin.name": "pgoutput",
             "topic.prefix": name,
             "slot.name": name,
@@ -63,6 +64,9 @@ class ConnectWorker(Server):
         self._ask("PUT", f"/connectors/{name}/stop")
         wait_for(stopped, "the connector to stop")
         return self._ask("GET", f"/connectors/{name}/offsets")["offsets"][0]["offset"]
+
+    def resume(self, name: str) -> None:
+        self._ask("PUT", f"/connectors/{name}/resume")
 
     def remove(self, name: str) -> None:
         if name in self._ask("GET", "/connectors"):

@@ -79,9 +79,9 @@ class Course:
 
 
 class Contestant(ABC):
-    def __init__(self, course: Course) -> None:
+    def __init__(self, course: Course, name: str | None = None) -> None:
         self.course = course
-        self.name = course.arena.new_prefix()
+        self.name = name or course.arena.new_prefix()
 
     @property
     @abstractmethod
@@ -138,8 +138,9 @@ class Walbridge(Command):
         plugin: Plugin | None = None,
         monitored: bool = False,
         sections: Mapping[str, Mapping[str, object]] | None = None,
+        name: str | None = None,
     ) -> None:
-        super().__init__(course)
+        super().__init__(course, name)
         self._listen = f"127.0.0.1:{free_port()}" if monitored else None
         self._stopping = threading.Event()
         self._scrapes = 0
@@ -231,9 +232,14 @@ class Recvlogical(Command):
 
 
 class Debezium(Contestant):
-    def __init__(self, course: Course, converter: Converter) -> None:
+    """`settings` take the place of those that are tuned for the course."""
+
+    def __init__(
+        self, course: Course, converter: Converter, settings: Mapping[str, object] | None = None
+    ) -> None:
         super().__init__(course)
         self._converter = converter
+        self.settings = dict(self._tuned() if settings is None else settings)
 
     @property
     def pid(self) -> int:
@@ -246,7 +252,13 @@ class Debezium(Contestant):
 
     def start(self) -> None:
         course = self.course
-        settings = {
+        if not course.snapshot:
+            course.copy_origin(self.name, "pgoutput")
+        course.arena.worker.add(self.name, course.database.dsn, self._converter, self.settings)
+
+    def _tuned(self) -> dict[str, object]:
+        course = self.course
+        return {
             "table.include.list": ",".join(f"public.{table}" for table in course.tables),
             "publication.name": ORIGIN,
             "publication.autocreate.mode": "disabled",
@@ -254,9 +266,6 @@ class Debezium(Contestant):
             **(_DEBEZIUM_LATENCY if course.low_latency else _DEBEZIUM_THROUGHPUT),
             **({} if course.snapshot else _DEBEZIUM_STREAM_ONLY),
         }
-        if not course.snapshot:
-            course.copy_origin(self.name, "pgoutput")
-        course.arena.worker.add(self.name, course.database.dsn, self._converter, settings)
 
     def check(self) -> None:
         self.course.arena.worker.check(self.name)

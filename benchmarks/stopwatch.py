@@ -74,6 +74,10 @@ def _moment(contestant: Contestant, query: str, parameter: object) -> float:
     return watch(contestant, lambda: sql(query, parameter), "it to start", 0.004)[0][0].timestamp()
 
 
+def await_streaming(contestant: Contestant) -> float:
+    return _moment(contestant, _STREAMING, contestant.name)
+
+
 def _check_delivery(contestant: Contestant, rows: int) -> None:
     delivered = sum(map(len, committed_batches(contestant.course.arena, contestant.topic())))
     if delivered != rows:
@@ -87,7 +91,7 @@ def drain(contestant: Contestant, rows: int, end_lsn: str) -> Sample:
     with reading(contestant.course.arena, last_place) as consumer:
         launched = time.time()
         with running(contestant):
-            started = _moment(contestant, _STREAMING, contestant.name)
+            started = await_streaming(contestant)
             meter = Meter(contestant.pid)
             (last,) = watch(contestant, lambda: consumer.consume(1, 1), "the last row", 0)
             sample = {"seconds": time.time() - started, "start_seconds": started - launched, **meter.read()}
@@ -102,7 +106,7 @@ def _drain_to_nowhere(contestant: Recvlogical, end_lsn: str) -> Sample:
     sql = contestant.course.database.sql
     confirmed = "SELECT confirmed_flush_lsn >= %s::pg_lsn FROM pg_replication_slots WHERE slot_name = %s"
     with running(contestant):
-        started = _moment(contestant, _STREAMING, contestant.name)
+        started = await_streaming(contestant)
         assert contestant.process
         contestant.process.wait()
         sample = {"seconds": time.time() - started}
@@ -128,7 +132,7 @@ def snapshot(contestant: Contestant, rows: int) -> Sample:
     with running(contestant):
         request = None
         if isinstance(contestant, Walbridge) and not contestant.course.snapshot:
-            _moment(contestant, _STREAMING, contestant.name)
+            await_streaming(contestant)
             request = contestant.command("snapshot", "public.orders", "--no-truncate", "--no-wait")
         started = _moment(contestant, _READING_ORDERS, launched)
         meter = Meter(contestant.pid)
@@ -159,7 +163,7 @@ def latency(contestant: Contestant, rows: int) -> Sample:
 
     places = partitions_of({contestant.topic("orders"): contestant.course.partitions})
     with reading(arena, places) as consumer, running(contestant):
-        _moment(contestant, _STREAMING, contestant.name)
+        await_streaming(contestant)
         pace = ("--no-vacuum", "--protocol=prepared", f"--rate={LATENCY_RATE}", "--client=2")
         writer: subprocess.Popen[bytes] = database.client("pgbench", *pace, "-t", rows // 2, "-f", script)
         watch(contestant, lambda: writer.poll() or all_arrived(), "the last row", 0)
@@ -177,7 +181,7 @@ def latency(contestant: Contestant, rows: int) -> Sample:
 
 def idle(contestant: Contestant, seconds: float) -> Sample:
     with running(contestant):
-        _moment(contestant, _STREAMING, contestant.name)
+        await_streaming(contestant)
         time.sleep(2)
         meter = Meter(contestant.pid)
         time.sleep(seconds)
