@@ -67,11 +67,11 @@ class Filling:
         self.tables.put(state, "snapshot_progress" if refill else "snapshot_done")
 
     def _text_columns(self, layout: Layout) -> frozenset[str]:
-        # Once the stream has fallen back to text, only plain types are still trusted in binary.
+        # Once the stream has fallen back to text, only plain built-in types are still trusted in binary.
         return frozenset(
             column.name
             for column in layout.columns
             if self._all_text
             or not has_binary(column.type)
-            or not (self._binary or column.type.kind == "base")
+            or not (self._binary or (column.type.kind == "base" and not column.type.extension))
         )
