@@ -30,7 +30,7 @@ class PostgresSource:
         self._export: Export | None = None
 
     def shape_today(self, relation_id: int) -> TableShape | None:
-        return self._catalog.shape_today(relation_id)
+        return self._catalog.shape_today(relation_id, measure=True)
 
     def type_today(self, oid: int, typmod: int) -> PgType:
         return self._catalog.type_today(oid, typmod)
