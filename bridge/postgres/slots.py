@@ -8,7 +8,7 @@ from psycopg import pq, sql
 
 from bridge.core.recovery import Slot
 from bridge.core.stats import SlotUsage
-from bridge.errors import SetupError
+from bridge.errors import SetupError, Unavailable
 from bridge.events import Plugin
 from bridge.lsn import parse_lsn
 from bridge.postgres.connection import Connection, one_value
@@ -87,7 +87,9 @@ def wait_until_free(connection: Connection, name: str, seconds: float = 3.0) -> 
                     "SELECT application_name FROM pg_stat_activity WHERE pid = %s",
                     [slot.active_pid],
                 )
-            raise SetupError(
+            # A connection that has just lost the lead may be slow to end on a busy server.
+            passing = user is None or user.startswith(f"walbridge {connection.config.name} ")
+            raise (Unavailable if passing else SetupError)(
                 f"The slot {name} is in use by process {slot.active_pid} ({user or 'no application name'}).",
                 f"Stop that client, or run SELECT pg_terminate_backend({slot.active_pid});",
             )
