@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bridge.catalog.shape import Column, Layout, PgType, TableShape, quote
 
 _SAME_TEXT = {("pg_catalog", "text"), ("pg_catalog", "varchar")}
+_XID_MODULUS = 1 << 32
 
 
 class Drift(NamedTuple):
@@ -17,6 +18,15 @@ class Drift(NamedTuple):
 def drift(old: TableShape, new: Layout, *, witnessed: bool) -> Drift | None:
     """`witnessed` says that the event trigger saw the change, and so reports rewrites by itself."""
     return _lost_rows(old, new.shape) or _changed_rows(old, new, witnessed)
+
+
+def rewritten_key(new: Layout, xid: int) -> Drift | None:
+    """For a table that the transaction `xid` has just rewritten: whether its rows may have new keys."""
+    for name in (*new.shape.key, *new.message_key):
+        # The ids of its subtransactions follow its own, and wrap around.
+        if (new.shape.column(name).stamp[0] - xid) % _XID_MODULUS < _XID_MODULUS // 2:
+            return Drift(f"its key column {quote(name)} was rewritten", reset=True)
+    return None
 
 
 def is_empty(shape: TableShape) -> bool:
@@ -60,7 +70,7 @@ def _changed_rows(old: TableShape, new: Layout, witnessed: bool) -> Drift | None
     maybe_rewritten = moved and not witnessed
     before = {column.number: column for column in old.columns}
     found = [
-        Drift(f"column {quote(column.name)} {what}", reset=column.name in new.shape.key)
+        Drift(f"column {quote(column.name)} {what}", reset=column.name in (*new.shape.key, *new.message_key))
         for column in new.columns
         if (what := _column_change(before.get(column.number), column, maybe_rewritten))
     ]

@@ -241,9 +241,8 @@ class Router:
                 self._accept(shape, witnessed=witnessed)
             case notes.Gone(relation_id):
                 self._tables.forget(relation_id)
-            case notes.Rewritten(relation_id):
-                if state := self._tables.owner_of(relation_id):
-                    self._tables.mark_incomplete(state.shape.table, Drift("it was rewritten"))
+            case notes.Rewritten(relation_id) if transaction := self._transcoder.transaction:
+                self._tables.rewritten(relation_id, transaction.xid)
             case notes.Mark(label):
                 self.on_mark(label)
             case notes.SnapshotRequest(schema, name, where, reset):

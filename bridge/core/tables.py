@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from bridge.avro.transcoder import Transcoder
-from bridge.catalog.drift import Drift, drift, is_empty, lasting
+from bridge.catalog.drift import Drift, drift, is_empty, lasting, rewritten_key
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import Layout, TableName, TableShape, quote
 from bridge.catalog.state import Refill, TableChange, TableState
@@ -46,6 +46,8 @@ class Tables:
         self._owners: dict[int, TableName] = {}
         self._transcoder: Transcoder | None = None
         self._truncate_key = b""
+        # By table id, the transaction that has rewritten it. Only the shape that follows tells which columns.
+        self._rewriters: dict[int, int] = {}
         for state in states.values():
             self._index(state)
 
@@ -124,6 +126,11 @@ class Tables:
         elif state:
             rest = tuple(part for part in state.shape.partitions if part.id != relation_id)
             self.accept(replace(state.shape, partitions=rest), witnessed=True)
+
+    def rewritten(self, relation_id: int, xid: int) -> None:
+        if state := self.owner_of(relation_id):
+            self._rewriters[state.shape.id] = xid
+            self.mark_incomplete(state.shape.table, Drift("it was rewritten"))
 
     def mark_incomplete(self, name: TableName, found: Drift) -> None:
         self.want_snapshot(name, Refill(found.reason, wanted=self._snapshot.repair, reset=found.reset))
@@ -215,9 +222,12 @@ class Tables:
         state = self.contracts.settle(old, replace(layout, shape=lasting(layout.shape)))
         if state == old:
             return
+        rewriter = self._rewriters.pop(layout.shape.id, None)
         visible = state.schema_fingerprint != old.schema_fingerprint or _outline(state) != _outline(old)
         self.put(state, "altered" if visible else "refreshed")
         found = [drift(old.shape, layout, witnessed=witnessed), _republished(old, state)]
+        if rewriter is not None:
+            found.append(rewritten_key(layout, rewriter))
         worst = max(filter(None, found), key=lambda one: one.reset, default=None)
         if worst and (worst.reset or not (witnessed and is_empty(layout.shape))):
             self.mark_incomplete(layout.shape.table, worst)
