@@ -29,9 +29,9 @@ _DEBEZIUM_THROUGHPUT = {
     "max.batch.size": 16384,
     "max.queue.size": 65536,
     "max.queue.size.in.bytes": 128 << 20,
-    "poll.interval.ms": 20,
+    "poll.interval.ms": 10,
+    "poll.dispatch.interval.ms": 100,
     "snapshot.fetch.size": 20000,
-    "extended.headers.enabled": "false",
     "producer.override.batch.size": 900_000,
     "producer.override.linger.ms": 50,
     "producer.override.buffer.memory": 64 << 20,
@@ -40,7 +40,6 @@ _DEBEZIUM_THROUGHPUT = {
 }
 _DEBEZIUM_LATENCY = {
     "poll.interval.ms": 1,
-    "extended.headers.enabled": "false",
     "producer.override.linger.ms": 0,
 }
 # With `no_data` it would skip to the end of the WAL. This starts where the slot stands.
@@ -263,6 +262,8 @@ class Debezium(Contestant):
             "publication.name": ORIGIN,
             "publication.autocreate.mode": "disabled",
             "message.prefix.exclude.list": ".*",
+            "extended.headers.enabled": "false",
+            "statistics.metrics.enabled": "false",
             **(_DEBEZIUM_LATENCY if course.low_latency else _DEBEZIUM_THROUGHPUT),
             **({} if course.snapshot else _DEBEZIUM_STREAM_ONLY),
         }
