@@ -42,7 +42,11 @@ def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Resul
 
 
 class Publisher:
-    def __init__(self, clients: Clients) -> None:
+    def __init__(
+        self, clients: Clients, check_empty: Callable[[set[str]], None] = lambda topics: None
+    ) -> None:
+        """`check_empty` is told, before the commit, of topics with a partition that had no records yet."""
+        self._check_empty = check_empty
         kafka = clients.config.kafka
         self._clients = clients
         self._producer = clients.make(
@@ -98,6 +102,8 @@ class Publisher:
             if written.awaited or written.start < self._earlier_ends.get((topic, partition), 0):
                 raise Unavailable(f"Kafka lost track of {topic}; the topic may have been deleted.")
             ranges.append(Range(topic, partition, written.start, written.end, written.records))
+        if empty := {one.topic for one in ranges if one.start == 0}:
+            self._check_empty(empty)
         return ranges
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None:

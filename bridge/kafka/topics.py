@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 from bridge import formats
 from bridge.catalog.state import TableState, Topic
 from bridge.core.ports import TopicFacts
-from bridge.errors import GapError, SetupError
+from bridge.errors import GapError, SetupError, Unavailable
 from bridge.kafka.clients import Clients
 
 Key = TypeVar("Key")
@@ -76,6 +76,13 @@ class KafkaTopics:
                     "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
                 )
 
+    def check_not_replaced(self, names: Collection[str]) -> None:
+        """A producer writes on without complaint to a topic that was deleted and made again."""
+        futures = self.admin.describe_topics(TopicCollection(list(names)))
+        for name, found in self.results("looking up topics", futures).items():
+            if str(found.topic_id) != self._facts[name].topic.id:
+                raise Unavailable(f"The topic {name} is not the one that the bridge started with.")
+
     def ends(self, name: str, partitions: Iterable[int], *, committed: bool = False) -> list[int]:
         """One past each partition's last record; with `committed`, where its first open transaction starts."""
         level = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
@@ -101,21 +108,22 @@ class KafkaTopics:
 
     def results(self, doing: str, futures: Mapping[Key, Future[Any]], *tolerated: int) -> dict[Key, Any]:
         """Waits for an admin call. Its parts that failed with a tolerated code are left out."""
+        results = {}
 
         def attempt() -> bool:
             pending = wait_for(futures.values(), 0.2).not_done
             self.admin.poll(0)
+            # Inside the wait, which forgets the connection's troubles once it has succeeded.
+            for key, future in () if pending else futures.items():
+                try:
+                    results[key] = future.result()
+                except KafkaException as error:
+                    if error.args[0].code() not in tolerated:
+                        subject = f" ({key})" if isinstance(key, str) else ""
+                        raise self._clients.failure(error.args[0], doing + subject) from None
             return not pending
 
         self._clients.wait(doing, attempt, lambda: sum(future.done() for future in futures.values()))
-        results = {}
-        for key, future in futures.items():
-            try:
-                results[key] = future.result()
-            except KafkaException as error:
-                if error.args[0].code() not in tolerated:
-                    subject = f" ({key})" if isinstance(key, str) else ""
-                    raise self._clients.failure(error.args[0], doing + subject) from None
         return results
 
     def _connect(self) -> list[int]:

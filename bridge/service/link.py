@@ -101,7 +101,7 @@ def open_link(
         server = identify(replication)
         lease = resources.enter_context(closing(leadership.Lease(replication)))
         slots.wait_until_free(control, config.slot)
-        publisher = resources.enter_context(closing(Publisher(clients)))
+        publisher = resources.enter_context(closing(Publisher(clients, topics.check_not_replaced)))
         reader = StateReader(clients, topics)
         # A bridge of the same name on another database is refused before it can fence the rightful one.
         earlier = reader.last_commit(fenced=False) if trusting else None

@@ -140,7 +140,10 @@ def test_a_transaction_that_lacks_a_change_is_found(evidence):
 def test_a_transaction_split_over_two_kafka_transactions_is_found(evidence):
     batch_of = batches(evidence)
     first = records_of(evidence, a_transaction(evidence))[0]
-    batch_of[first.topic, first.partition, first.offset] -= 1
+    batch = batch_of[first.topic, first.partition, first.offset]
+    for place in batch_of:
+        if place[:2] == (first.topic, first.partition) and place[2] <= first.offset:
+            batch_of[place] = min(batch_of[place], batch - 1)
     remanifest(evidence, batch_of)
     assert any("is split" in finding.detail for finding in check(evidence) if finding.kind == "partial")
 

@@ -31,7 +31,7 @@ def advance_slot(bridge):
 def invalidate_slot(bridge):
     def lost():
         bridge.sql("SELECT txid_current()", "SELECT pg_switch_wal()", "CHECKPOINT")
-        return bridge.sql("SELECT FROM pg_replication_slots WHERE wal_status = 'lost'")
+        return bridge.sql("SELECT 1 FROM pg_replication_slots WHERE wal_status = 'lost'")
 
     bridge.sql("ALTER SYSTEM SET max_slot_wal_keep_size = 0", "SELECT pg_reload_conf()")
     wait_for(lost, "the slot's invalidation")

@@ -65,7 +65,7 @@ def test_kafka_is_away_for_longer_than_wal_sender_timeout(bridge, own_servers):
         assert proxy.cut()
         insert(bridge, 1)
         written, ((since,),) = bridge.wal_end(), bridge.sql("SELECT now()")
-        answering = f"""SELECT FROM pg_stat_replication
+        answering = f"""SELECT pid FROM pg_stat_replication
                         WHERE backend_start < '{since}' AND reply_time > '{since}'::timestamptz + '2.5 s'"""
         wait_for(lambda: bridge.sql(answering), "the same connection to outlive its timeout")
         assert bridge.confirmed_lsn() < written
