@@ -68,6 +68,9 @@ def _local_settings(config: Config | None) -> dict[str, str]:
         # Within one process, replanning between stages costs more than it saves.
         "spark.sql.adaptive.enabled": "false",
         "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
+        # Each batch runs the same plans, so their compiled code is worth keeping.
+        "spark.sql.codegen.cache.maxEntries": "2000",
+        "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.catalogImplementation": "in-memory",
     }
 

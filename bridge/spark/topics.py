@@ -157,7 +157,10 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
     try:
         record = decode_fixed("commit", bytes(framed or b""))
     except DataError as error:
-        raise DataError(f"{topic}, partition 0, offset {offset}: {error.cause}", error.remedy) from None
+        raise DataError(
+            f"{topic}, partition 0, offset {offset}: {error.cause}",
+            f"{error.remedy} `walbridge mirror --reload '*.*'` and a new snapshot go on past it.",
+        ) from None
     last = record["last_transaction"]
     return Manifest(
         offset=offset,

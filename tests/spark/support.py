@@ -15,7 +15,7 @@ from tests.support.bridge import Bridge
 from tests.support.stack import new_database
 
 # Tests are short, so optimizing their code costs more than it saves.
-LEAN_JVM = "-XX:TieredStopAtLevel=1"
+LEAN_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 
 
 @contextlib.contextmanager

@@ -38,11 +38,15 @@ class Cut:
     incomplete: tuple[TableName, ...]
     _lake: Lake = field(repr=False, compare=False)
     _state: State = field(repr=False, compare=False)
+    _complete_only: bool = field(repr=False, compare=False)
 
     def table(self, name: str | TableName) -> DataFrame:
         entry = self.entry(name)
-        if entry.snapshot_id is None:
-            raise BridgeError(f"The mirror of {entry.table} has no rows yet.", "Wait for its snapshot.")
+        if entry.snapshot_id is None or (self._complete_only and not entry.complete):
+            raise BridgeError(
+                f"{entry.table} is incomplete in cut {self.id}.",
+                "Name it in `tables`, or wait for its snapshot.",
+            )
         with explained():
             return self._lake.read(entry.target, entry.snapshot_id)
 
@@ -104,6 +108,7 @@ def get_cut(
         incomplete=tuple(table for table, entry in live.items() if not entry.complete),
         _lake=lake,
         _state=state,
+        _complete_only=complete,
     )
 
 

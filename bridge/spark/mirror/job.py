@@ -80,6 +80,7 @@ class _Job:
         self.stop = stop
         self.spark = ledger.lake.spark
         self.history = [Pattern.parse(pattern, 2) for pattern in config.mirror.history]
+        self.insert_only = [Pattern.parse(pattern, 2) for pattern in config.postgres.insert_only]
         self.version_of = functools.cache(lambda at: Version.parse(self.spark, at, registry.schema(at)))
         # Ahead of the ledger's by manifests that changed nothing.
         self.state = ledger.state
@@ -132,8 +133,10 @@ class _Job:
                 pass
         finally:
             self.failure = self.failure or _Stopped()
+            # The batch under way ends first. Any later one returns at once.
             with self.busy:
-                query.stop()
+                pass
+            query.stop()
         if not isinstance(self.failure, _Stopped):
             raise self.failure
 
@@ -182,6 +185,8 @@ class _Job:
         self.state = state
 
     def _apply_table(self, batch: int, work: Work) -> Survey:
+        # Where deletes are not captured, a key can be inserted twice.
+        work.trusted &= not any_matches(self.insert_only, *work.entry.table)
         keeps_history = any_matches(self.history, *work.entry.table)
         return TableBatch(self.ledger, self.topics, work, batch, keeps_history, self.version_of).apply()
 
