@@ -1,6 +1,5 @@
 """What the demo shows. It reads the same without colour, and keeps count of the checks."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,7 +15,6 @@ class Screen:
         self.passed = 0
         self.failed = 0
         self._console = console
-        self._started = time.monotonic()
         self._acts = 0
         self._marks = ("✓", "✗") if console.encoding.startswith("utf") else ("ok", "FAILED")
 
@@ -50,11 +48,7 @@ class Screen:
         self._console.print(Padding.indent(table, 3))
 
     def ending(self) -> None:
-        seconds, checks = time.monotonic() - self._started, self.passed + self.failed
+        checks = self.passed + self.failed
         verdict = f"{self.failed} of {checks} checks failed" if self.failed else f"All {checks} checks passed"
         style = "bold red" if self.failed else "bold green"
-        self._console.print(
-            Text.assemble(
-                (f"\n{verdict}", style), f" in {seconds:.0f} s. The servers and their files are gone."
-            )
-        )
+        self._console.print(Text.assemble((f"\n{verdict}", style), ". The servers and their files are gone."))

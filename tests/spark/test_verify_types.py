@@ -25,10 +25,12 @@ def test_all_types_compare_equal(
     spark: SparkSession, make_bridge, postgres_with_extensions: PostgresServer
 ) -> None:
     bridge = make_bridge(server=postgres_with_extensions.dsn, postgres={"publication": "chosen"})
-    bridge.sql(SETUP, EXTENSION_SETUP, FILTERED)
+    # One sample is a composite that takes the name of PostGIS's type.
+    bridge.sql(SETUP, "DROP TYPE geometry", EXTENSION_SETUP, FILTERED)
+    samples = [*(sample for sample in SAMPLES if sample.type != "public.geometry"), *EXTENSION_SAMPLES]
     make_hostile(bridge)
     with oracle.connect(bridge.dsn) as connection:
-        columns = oracle.create_tables(connection, (*SAMPLES, *EXTENSION_SAMPLES), ROWS)
+        columns = oracle.create_tables(connection, samples, ROWS)
     tables = sorted({column.table for column in columns})
     bridge.sql(f"ALTER PUBLICATION chosen ADD TABLE {', '.join(tables)}")
     bridge.configure(postgres={"tables": [f"public.{table}" for table in (*tables, "events")]})

@@ -57,6 +57,11 @@ class Forward:
     def tables(self) -> list[TableName]:
         return list(self._works)
 
+    def announced_since(self) -> set[TableName]:
+        """The tables that the bridge has found to be altered or incomplete after the position."""
+        later = self._topics.manifests(self._manifests[-1].offset + 1)
+        return {event.table for manifest in later for event in manifest.tables}
+
     def _manifests_up_to(self, lsn: int) -> list[Manifest]:
         """The bridge has committed that far, but a broker may show it a moment later."""
         deadline = time.monotonic() + self._topics.timeout_seconds

@@ -2,10 +2,10 @@
 
 import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 from pyspark.sql import SparkSession
@@ -44,11 +44,13 @@ def verify_mirror(
 ) -> list[Outcome]:
     """An outcome for each table that `patterns` name, or for all. `limit` is the keys listed for a table."""
     outcomes: dict[TableName, Outcome] = {}
-    again: list[TableName] = []
+    again: set[TableName] = set()
     with explained_with_jdbc(), closing(Registry(config.registry)) as registry:
         own = job_session(spark)
         version_of = functools.cache(lambda at: Version.parse(own, at, registry.schema(at)))
-        for attempt in range(_ATTEMPTS):
+        for _ in range(_ATTEMPTS):
+            if again:
+                log.info("comparing again, because these tables were changing", tables=sorted(again)[:10])
             # In this order, so that the cut cannot be ahead of the snapshot.
             cut = get_cut(own, config, complete=False)
             with (
@@ -58,30 +60,23 @@ def verify_mirror(
             ):
                 check_origin(cut._state, source)
                 source.wait_for_bridge(wait_seconds)
+                # Without an event trigger, the bridge learns of DDL only when it next looks.
+                noticed_at = time.monotonic() + min(config.postgres.catalog_poll_seconds + 1, wait_seconds)
                 forward = Forward(cut, topics, version_of, source.lsn)
-                known = sorted({*source.tables, *forward.tables})
-                for table in again:
-                    del outcomes[table]
-                tables = [x for x in again if x in known] if attempt else choose(patterns or ["*.*"], known)
-                job = _Attempt(own, source, jdbc, forward, limit, again := [])
-                outcomes |= {outcome.table: outcome for outcome in _in_parallel(own, job.verify, tables)}
-            if not again or attempt == _ATTEMPTS - 1:
-                break
-            log.info("these tables are changing, and will be compared again", tables=again[:10])
-            # Without an event trigger, the bridge learns of a change when it next looks.
-            time.sleep(min(config.postgres.catalog_poll_seconds, wait_seconds))
+                known = {*source.tables, *forward.tables}
+                tables = sorted(again & known) if again else choose(patterns or ["*.*"], known)
+                attempt = _Attempt(own, source, jdbc, forward, limit)
+                found = attempt.verify_all(tables)
+                outcomes = {x: outcomes[x] for x in outcomes.keys() - again} | {x.table: x for x in found}
+                again = attempt.out_of_step
+                differing = {outcome.table for outcome in found if outcome.counts}
+                if not (again or differing):
+                    break
+                time.sleep(max(noticed_at - time.monotonic(), 0))
+                # A rewrite that it had not noticed would pass for a difference.
+                if not (again := again | (differing & forward.announced_since())):
+                    break
     return [outcomes[table] for table in sorted(outcomes)]
-
-
-def _in_parallel(
-    spark: SparkSession, verify: Callable[[TableName], Outcome], tables: list[TableName]
-) -> list[Outcome]:
-    with ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
-        try:
-            return list(pool.map(verify, tables))
-        except KeyboardInterrupt:
-            spark.sparkContext.cancelAllJobs()
-            raise
 
 
 @dataclass(frozen=True)
@@ -92,14 +87,18 @@ class _Attempt:
     forward: Forward
     limit: int
     # Collects the tables that another attempt may be able to compare.
-    again: list[TableName]
+    out_of_step: set[TableName] = field(default_factory=set)
 
-    def verify(self, name: TableName) -> Outcome:
+    def verify_all(self, tables: list[TableName]) -> list[Outcome]:
+        with ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
+            return list(pool.map(self._verify, tables))
+
+    def _verify(self, name: TableName) -> Outcome:
         try:
             return self._unless_changed(name)
         except BridgeError as error:
             if isinstance(error, OutOfStep):
-                self.again.append(name)
+                self.out_of_step.add(name)
             return Outcome(name, self.source.lsn, obstacle=str(error))
 
     def _unless_changed(self, name: TableName) -> Outcome:
