@@ -1,6 +1,5 @@
 """Tells from two shapes of a table whether its rows changed without passing through the stream."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from bridge.catalog.shape import Column, Layout, PgType, TableShape, quote
@@ -31,11 +30,6 @@ def rewritten_key(new: Layout, xid: int) -> Drift | None:
 
 def is_empty(shape: TableShape) -> bool:
     return all(part.empty for part in shape.partitions)
-
-
-def lasting(shape: TableShape) -> TableShape:
-    """The shape without what was true only at the moment it was taken."""
-    return replace(shape, partitions=tuple(replace(part, empty=False) for part in shape.partitions))
 
 
 def reads_alike(one: TableShape, other: TableShape) -> bool:

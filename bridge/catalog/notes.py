@@ -25,9 +25,11 @@ class ShapeNote:
 
 @dataclass(frozen=True)
 class Gone:
-    """A relation was dropped, or is no longer selected."""
+    """A relation was dropped."""
 
     id: int
+    # All that is known is that it is not a table of its own: it may have become a partition.
+    maybe_attached: bool = False
 
 
 @dataclass(frozen=True)

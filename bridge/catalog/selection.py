@@ -1,6 +1,7 @@
 """Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from bridge.catalog.shape import Column, Layout, Partition, TableName, TableShape, quote
 from bridge.config import Config
@@ -105,6 +106,18 @@ class Selection:
             for pattern in patterns
             if not any(pattern.matches(*name) for name in names)
         ]
+
+    def lasting(self, shape: TableShape) -> TableShape:
+        """The shape as Kafka stores it: without what held only for a moment, or could give hidden values away."""
+        table = shape.table
+        columns = tuple(
+            replace(column, default=None)
+            if column.default and (self.hides(table, column.name) or not self._publishes(table, column))
+            else column
+            for column in shape.columns
+        )
+        parts = tuple(replace(part, empty=False) for part in shape.partitions)
+        return replace(shape, columns=columns, partitions=parts)
 
     def hides(self, table: TableName, column: str) -> bool:
         return any_matches(self._excluded, *table, column) or any_matches(self._hashed, *table, column)

@@ -34,7 +34,7 @@ def snapshot(
 
     checkpoint, states = admin.prepared_state(config)
     chosen = admin.matching_tables(states, tables)
-    watch = SnapshotWatch(config, [state.shape.table for state in chosen]) if wait else None
+    watch = SnapshotWatch(config, chosen) if wait else None
     lsn = admin.request_snapshots(config, checkpoint, chosen, where=where, reset=truncate and not where)
     if watch is None or not is_running(config):
         print(f"Asked for a snapshot of {len(chosen)} table(s). The bridge reads them when it gets there.")

@@ -239,8 +239,8 @@ class Router:
             case notes.ShapeNote(shape, witnessed):
                 self._unchecked -= relation_ids(shape)
                 self._accept(shape, witnessed=witnessed)
-            case notes.Gone(relation_id):
-                self._tables.forget(relation_id)
+            case notes.Gone(relation_id, maybe_attached):
+                self._tables.forget(relation_id, maybe_attached=maybe_attached)
             case notes.Rewritten(relation_id) if transaction := self._transcoder.transaction:
                 self._tables.rewritten(relation_id, transaction.xid)
             case notes.Mark(label):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from bridge.avro.transcoder import Transcoder
-from bridge.catalog.drift import Drift, drift, is_empty, lasting, rewritten_key
+from bridge.catalog.drift import Drift, drift, is_empty, rewritten_key
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import Layout, TableName, TableShape, quote
 from bridge.catalog.state import Refill, TableChange, TableState
@@ -73,11 +73,13 @@ class Tables:
             self._drop(name)
             self.put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
         refusals = {shape.id: self.selection.refusal(shape) for shape in shapes}
-        layouts = [self.contracts.layout(lasting(shape)) for shape in shapes if not refusals[shape.id]]
+        layouts = [
+            self.contracts.layout(self.selection.lasting(shape)) for shape in shapes if not refusals[shape.id]
+        ]
         self._ports.topics.ensure([layout.topic for layout in layouts])
         for shape in shapes:
             if refusal := refusals[shape.id]:
-                self.put(TableState(lasting(shape), refusal=refusal), "refused")
+                self.put(TableState(self.selection.lasting(shape), refusal=refusal), "refused")
         for layout in layouts:
             name = layout.shape.table
             known = self.states.get(name, TableState(layout.shape))
@@ -111,7 +113,9 @@ class Tables:
             return
         old = self.states.get(shape.table) or TableState(shape, dropped=True)
         if refusal := self.selection.refusal(shape):
-            state = replace(old, shape=lasting(shape), refusal=refusal, dropped=False, refill=None)
+            state = replace(
+                old, shape=self.selection.lasting(shape), refusal=refusal, dropped=False, refill=None
+            )
             if state != old:
                 self.put(state, "refreshed" if refusal == old.refusal else "refused")
         elif old.captured and old.shape.id == shape.id:
@@ -119,11 +123,11 @@ class Tables:
         else:
             self._add(old, self.contracts.layout(shape), witnessed)
 
-    def forget(self, relation_id: int) -> None:
+    def forget(self, relation_id: int, *, maybe_attached: bool) -> None:
         state = self.owner_of(relation_id)
         if state and state.shape.id == relation_id:
             self._drop(state.shape.table)
-        elif state:
+        elif state and not maybe_attached:
             rest = tuple(part for part in state.shape.partitions if part.id != relation_id)
             self.accept(replace(state.shape, partitions=rest), witnessed=True)
 
@@ -208,7 +212,7 @@ class Tables:
 
     def _add(self, old: TableState, layout: Layout, witnessed: bool) -> None:
         shape = layout.shape
-        state = self.contracts.settle(old, replace(layout, shape=lasting(shape)))
+        state = self.contracts.settle(old, replace(layout, shape=self.selection.lasting(shape)))
         refill = None
         if not (witnessed and is_empty(shape)) and not self.selection.skips_first_snapshot(shape.table):
             wanted = self._snapshot.repair or self._snapshot.mode == "initial"
@@ -219,7 +223,7 @@ class Tables:
 
     def _alter(self, old: TableState, layout: Layout, witnessed: bool) -> None:
         self._check_still_hidden(old, layout)
-        state = self.contracts.settle(old, replace(layout, shape=lasting(layout.shape)))
+        state = self.contracts.settle(old, replace(layout, shape=self.selection.lasting(layout.shape)))
         if state == old:
             return
         rewriter = self._rewriters.pop(layout.shape.id, None)

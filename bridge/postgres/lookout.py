@@ -33,11 +33,11 @@ class Lookout:
         changed = [table_id for table_id, pair in pairs.items() if self._compared.get(table_id) != pair]
         for table_id in changed:
             if table_id not in today:
-                capture.send(Gone(table_id))
+                capture.send(Gone(table_id, maybe_attached=True))
         busy = set()
         for shape in capture.catalog.shapes([table_id for table_id in changed if table_id in today]):
             state = known.get(shape.id)
-            if state and state.shape == shape and self._is_enrolled_rightly(state):
+            if state and state.shape == capture.selection.lasting(shape) and self._is_enrolled_rightly(state):
                 continue
             if not capture.announce(shape.id, shape.table):
                 busy.add(shape.id)

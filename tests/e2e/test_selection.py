@@ -19,7 +19,7 @@ def test_excluded_and_hashed_values_reach_neither_kafka_nor_the_log(bridge):
         monitor={"log_level": "debug"},
     )
     bridge.sql(
-        "CREATE TABLE users (email text PRIMARY KEY, password text, age int)",
+        "CREATE TABLE users (email text PRIMARY KEY, password text DEFAULT 'secret-0', age int)",
         "CREATE TABLE narrow (id int PRIMARY KEY, kept int, other text)",
         "INSERT INTO users VALUES ('secret-a', 'secret-1', 1), ('secret-b', 'secret-2', 2)",
     )

@@ -233,3 +233,15 @@ def test_a_record_too_large_names_table_key_size_and_setting(make_bridge):
     bridge.configure(kafka={"max_record_bytes": 5_000_000})
     bridge.catch_up()
     bridge.assert_replica_equals_source("t")
+
+
+def test_a_captured_table_that_becomes_a_partition_moves_to_its_root(make_bridge):
+    bridge = make_bridge("pglogical")
+    bridge.sql(
+        "CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id); CREATE TABLE loose (id int PRIMARY KEY)"
+    )
+    bridge.catch_up()
+    bridge.sql("ALTER TABLE p ATTACH PARTITION loose DEFAULT", "INSERT INTO p VALUES (1)")
+    bridge.catch_up()
+    assert [change["op"] for change in bridge.changes("p")] == ["c"]
+    assert [table["table"] for table in bridge.status()["tables"]] == ["public.p"]
