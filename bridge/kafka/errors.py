@@ -67,7 +67,7 @@ def explain(error: KafkaError, doing: str) -> BridgeError:
     if re.search(r"alert (bad certificate|certificate|unknown ca|unsupported certificate)", cause):
         return SetupError(
             f"Kafka refused the client certificate, or wants one: {error.str()}.",
-            "Check ssl.certificate.location and ssl.key.location, the certificate's dates, and that the brokers trust it.",
+            "Check ssl.certificate.location, ssl.key.location, the dates, and that the brokers trust it.",
         )
     if code == KafkaError._SSL and "certificate" in cause.lower():
         return SetupError(cause, _TLS)
