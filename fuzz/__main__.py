@@ -76,8 +76,9 @@ def _prepare_compiled(folder: Path) -> dict[str, str]:
     _save(folder, [*seeds.compiled_value_seeds(), *seeds.message_seeds()])
     return {
         "LD_PRELOAD": str(Path(atheris.path()) / "asan_with_fuzzer.so"),
-        # CPython leaves much of its memory to the operating system at exit.
-        "ASAN_OPTIONS": "detect_leaks=0",
+        # CPython leaves much of its memory to the operating system at exit, and it allocates
+        # so often that recording a stack each time would take much of the run.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16",
         # Python's own allocator would hide the bounds of small objects.
         "PYTHONMALLOC": "malloc",
     }

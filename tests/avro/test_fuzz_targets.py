@@ -1,4 +1,4 @@
-"""The fuzzer's targets hold for its seeds, and for what it has found. Long runs are `python -m fuzz`."""
+"""The fuzzer's targets hold for its seeds. Long runs are `python -m fuzz`."""
 
 from bridge.avro import _compiled
 from fuzz import seeds, targets
