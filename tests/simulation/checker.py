@@ -1,0 +1,236 @@
+"""Holds every Kafka commit, and all feedback, against the model database."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby, zip_longest
+from typing import Any
+
+from bridge import formats
+from tests.simulation.consumer import Envelope, Replica, read_avro, read_envelope
+from tests.simulation.database import Action, Database
+from tests.simulation.kafka import CATALOG, COMMITS, Record, Registry
+from tests.simulation.scenario import NAME, Scenario, topic_of
+from tests.simulation.tables import Values
+
+_MESSAGES = formats.message_topic(NAME)
+_NOT_YET = 1 << 64
+
+
+class Violation(AssertionError):
+    """The core broke a promise. The message starts with the name of the check."""
+
+
+def require(holds: object, message: str, *details: object) -> None:
+    if not holds:
+        raise Violation("\n".join([message, *map(repr, details)]))
+
+
+@dataclass
+class _Progress:
+    """Of one snapshot: the keys that it has published, and those that rows moved to without a TOASTed value."""
+
+    read: set[int] = field(default_factory=set)
+    moved: set[int] = field(default_factory=set)
+
+
+class Checker:
+    def __init__(
+        self, database: Database, registry: Registry, scenario: Scenario, seen: Counter[str]
+    ) -> None:
+        # Until the bridge has noticed, and started afresh.
+        self.slot_lost = False
+        self._database = database
+        self._schemas = registry.texts
+        self._scenario = scenario
+        self._seen = seen
+        self._last: dict[str, Any] = {"sequence": 0, "phase": "preparing", "end_lsn": 0, "incomplete": []}
+        self._tables = {topic_of(name): name for name in scenario.tables}
+        self._replicas = {topic: Replica() for topic in self._tables}
+        self._positions: dict[str, tuple[int, int]] = {}
+        self._partitions: dict[tuple[str, bytes], int] = {}
+        self._progress = {topic: _Progress() for topic in self._tables}
+        # A table's changes are left to its first snapshot, and are due from that snapshot's position on.
+        self._due_from: dict[str, int] = {}
+
+    def first_snapshots_began(self) -> bool:
+        return self._last["phase"] == "streaming" and _NOT_YET not in self._due_from.values()
+
+    def check_feedback(self, lsn: int) -> None:
+        require(lsn <= self._last["end_lsn"], "feedback: beyond the committed checkpoint", lsn, self._last)
+
+    def check_caught_up(self, lsn: int) -> None:
+        last = self._last
+        require(last["end_lsn"] >= lsn and not last["incomplete"], "liveness: caught up too soon", lsn, last)
+        require(not self.slot_lost, "gap: a lost slot went unnoticed")
+
+    def check_commit(self, records: list[Record]) -> None:
+        data = [record for record in records if record.topic not in (COMMITS, CATALOG)]
+        manifest = self._check_manifest(records, data)
+        last, self._last = self._last, manifest
+        if manifest["phase"] != "streaming":
+            self.slot_lost = False
+            return
+        end = manifest["end_lsn"]
+        envelopes = self._check_positions(data)
+        if last["phase"] == "streaming":
+            require(end >= last["end_lsn"], "manifest: end_lsn fell", last, manifest)
+            self._check_changes(envelopes, manifest, last["end_lsn"])
+        else:
+            tables = self._database.state_at(end).values()
+            self._due_from = {topic_of(table.name): _NOT_YET for table in tables if table.kind != "refused"}
+        self._replay(envelopes, manifest["tables"])
+        self._check_state(manifest)
+
+    def _check_manifest(self, records: list[Record], data: list[Record]) -> dict[str, Any]:
+        manifests = [read_avro(self._schemas, one.value) for one in records if one.topic == COMMITS]
+        require(len(manifests) == 1, "manifest: a Kafka transaction must hold exactly one", manifests)
+        manifest = manifests[0]
+        require(manifest["sequence"] == self._last["sequence"] + 1, "manifest: out of sequence", manifest)
+        offsets: dict[tuple[str, int], list[int]] = {}
+        for record in data:
+            offsets.setdefault((record.topic, record.partition), []).append(record.offset)
+        written = sorted((*place, found[0], found[-1] + 1, len(found)) for place, found in offsets.items())
+        listed = sorted(tuple(one.values()) for one in manifest["ranges"])
+        require(listed == written, "manifest: its ranges are not the records", listed, written)
+        return manifest
+
+    def _check_positions(self, data: list[Record]) -> list[Envelope]:
+        """Returns the changes in their order, with each truncate once."""
+        envelopes = []
+        latest: dict[tuple[str, int], Envelope] = {}
+        for record in data:
+            place = record.topic, record.partition
+            if record.key is not None:
+                usual = self._partitions.setdefault((record.topic, record.key), record.partition)
+                require(record.partition == usual, "position: a key changed its partition", record)
+            previous = latest.get(place)
+            if record.value is None:
+                require(previous and previous.op == "d", "position: a tombstone follows no delete", record)
+                continue
+            one = latest[place] = read_envelope(self._schemas, record.topic, record.value)
+            floor = previous.position if previous else self._positions.get(record.topic, (0, 0))
+            require(one.position > floor, "position: it does not rise", floor, one)
+            envelopes.append(one)
+        envelopes.sort(key=lambda one: one[:3])
+        unique = []
+        for _, same in groupby(envelopes, key=lambda one: one[:3]):
+            one, *copies = same
+            wanted = self._scenario.partitions - 1 if one.op == "t" else 0
+            require(
+                copies == [one] * wanted, "position: shared, or a truncate misses a partition", one, copies
+            )
+            self._positions[one.topic] = one.position
+            unique.append(one)
+        return unique
+
+    def _check_changes(self, envelopes: list[Envelope], manifest: dict[str, Any], start: int) -> None:
+        """The streamed records are those of the transactions between two checkpoints: all, once, in order."""
+        began = [(one.topic, one.commit_lsn) for one in envelopes if one.snapshot == "true"]
+        began += [(e["topic"], e["commit_lsn"]) for e in manifest["tables"] if e["change"] == "snapshot_done"]
+        for topic, lsn in began:
+            if topic in self._due_from:
+                self._due_from[topic] = min(self._due_from[topic], lsn)
+        # The truncate that starts a snapshot has no place in the WAL.
+        streamed = [
+            (one.commit_lsn, one.xid, one.topic, one.op, one.before, one.after, one.unchanged)
+            for one in envelopes
+            if one.snapshot == "false" and one.lsn
+        ]
+        for got, wanted in zip_longest(streamed, self._expected(start, manifest["end_lsn"])):
+            require(got == wanted, "changes: published and committed differ", got, wanted)
+        late = [one for one in envelopes if one.commit_lsn >= manifest["end_lsn"]]
+        require(not late, "changes: beyond the checkpoint", late)
+
+    def _expected(self, start: int, end: int) -> Iterator[tuple]:
+        database, nothing = self._database, frozenset()
+        for entry in database.wal[database.index_at(start) : database.index_at(end)]:
+            if entry.transaction is None:
+                self._seen["a message outside a transaction"] += 1
+                yield entry.end - 1, None, _MESSAGES, "m", None, _message(entry.content), nothing
+                continue
+            head = entry.start, entry.transaction.xid
+            for action in entry.transaction.actions:
+                if action.kind == "message":
+                    yield *head, _MESSAGES, "m", None, _message(action.content), nothing
+                for table in action.tables:
+                    topic = topic_of(table.name)
+                    if action.kind == "replace" or table.kind == "refused":
+                        self._due_from.pop(topic, None)
+                    elif entry.start < self._due_from.get(topic, 0):
+                        self._seen["a change is left to the first snapshot"] += 1
+                    elif action.kind == "truncate":
+                        self._seen["a truncate"] += 1
+                        yield *head, topic, "t", None, None, nothing
+                    elif action.kind == "write":
+                        yield from ((*head, topic, *record) for record in _records_of(action))
+
+    def _replay(self, envelopes: list[Envelope], events: list[dict[str, Any]]) -> None:
+        # An event follows the change that has its position.
+        restarts = [
+            ((event["commit_lsn"], event["total_order"], 1), event["topic"], None)
+            for event in events
+            if event["change"] in ("added", "incomplete")
+        ]
+        changes = [((*one.position, 0), one.topic, one) for one in envelopes if one.topic != _MESSAGES]
+        for _, topic, one in sorted(restarts + changes, key=lambda step: step[0]):
+            if one is None:
+                self._progress[topic] = _Progress()
+                continue
+            if one.op == "r":
+                self._check_snapshot_row(one)
+            elif one.op == "c" and one.unchanged:
+                self._progress[topic].moved.add(one.after["id"])
+            self._replicas[topic].apply(one)
+
+    def _check_snapshot_row(self, one: Envelope) -> None:
+        table = self._database.state_at(one.commit_lsn)[self._tables[one.topic]]
+        self._seen[
+            f"{'a watermark' if one.snapshot == 'incremental' else 'an exported'} row, {table.kind}"
+        ] += 1
+        if not table.unannounced:
+            require(one.after in table.rows.values(), "stale: no such row at that position", one, table.rows)
+        if one.has_key and table.name != "flat":
+            progress, key = self._progress[one.topic], one.after["id"]
+            if key in progress.read and key not in progress.moved:
+                # The last chunk counts as done only when the rows that moved have been read too.
+                later = [other for other in progress.read - progress.moved if other > key]
+                in_last_chunk = progress.moved and len(later) < self._scenario.chunk_rows
+                require(in_last_chunk, "resume: a finished chunk was read again", one, progress)
+            progress.read.add(key)
+
+    def _check_state(self, manifest: dict[str, Any]) -> None:
+        for name, table in self._database.state_at(manifest["end_lsn"]).items():
+            topic = topic_of(name)
+            # A table that was refused from the start has no topic to list.
+            if topic not in manifest["incomplete"] and not table.unannounced and table.kind != "refused":
+                got = _multiset(self._replicas[topic].rows, [one.number for one in table.attributes])
+                wanted = _multiset(table.rows.values(), table.columns)
+                require(got == wanted, f"state: {topic} has, and lacks", got - wanted, wanted - got, manifest)
+                self._seen["a complete table is compared"] += 1
+
+
+def _records_of(write: Action) -> Iterator[tuple[str, Values | None, Values | None, frozenset[str]]]:
+    table, old, new, nothing = write.tables[0], write.old, write.new, frozenset()
+    if old is None:
+        yield "c", None, new, nothing
+        return
+    before = old if table.sends_whole_rows else dict.fromkeys(old) | {"id": old["id"]}
+    if new is None:
+        yield "d", before, None, nothing
+        return
+    unchanged = nothing if table.sends_whole_rows else write.untouched
+    after = new | dict.fromkeys(unchanged)
+    if table.has_key and old["id"] != new["id"]:
+        yield "d", before, None, nothing
+        yield "c", before if unchanged else None, after, unchanged
+    else:
+        yield "u", before if table.sends_whole_rows else None, after, unchanged
+
+
+def _message(content: str) -> Values:
+    return {"prefix": "app", "content": content.encode()}
+
+
+def _multiset(rows: Iterable[dict], columns: list) -> Counter[tuple]:
+    return Counter(tuple(map(row.get, columns)) for row in rows)

@@ -1,0 +1,147 @@
+"""The model Kafka and registry, and the `Sink`, `Topics` and `Schemas` ports onto them."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from bridge import formats
+from bridge.avro.records import Bucket
+from bridge.catalog.shape import TableName
+from bridge.catalog.state import TableState, Topic
+from bridge.checkpoint import Checkpoint, Range, decode_checkpoint, decode_table_state
+from bridge.core.ports import TopicFacts
+from bridge.errors import Fenced, Unavailable
+from bridge.formats import AvroSchema
+from tests.simulation.scenario import NAME
+
+if TYPE_CHECKING:
+    from tests.simulation.instance import Instance
+
+COMMITS = formats.commits_topic(NAME)
+CATALOG = formats.catalog_topic(NAME)
+
+
+class Record(NamedTuple):
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Broker:
+    """Knows one transactional id, so at most one transaction is open."""
+
+    def __init__(self, on_commit: Callable[[list[Record]], None]) -> None:
+        self.epoch = 0
+        self.open: list[Record] = []
+        # The coordinator has accepted the commit, though nobody was told. Fencing completes it.
+        self.commit_accepted = False
+        self.topics: set[str] = set()
+        self.ends: Counter[tuple[str, int]] = Counter()
+        self._on_commit = on_commit
+        self._compacted: dict[str, dict[bytes | None, bytes | None]] = {COMMITS: {}, CATALOG: {}}
+
+    def fence(self) -> int:
+        self.end_transaction(commit=self.commit_accepted)
+        self.epoch += 1
+        return self.epoch
+
+    def append(self, topic: str, partition: int, key: bytes | None, value: bytes | None) -> int:
+        offset = self.ends[topic, partition]
+        self.open.append(Record(topic, partition, offset, key, value))
+        self.ends[topic, partition] += 1
+        return offset
+
+    def end_transaction(self, *, commit: bool) -> None:
+        records, self.open, self.commit_accepted = self.open, [], False
+        # Each partition gets a marker, which takes an offset.
+        self.ends.update({(record.topic, record.partition) for record in records})
+        if commit:
+            for record in records:
+                if record.topic in self._compacted:
+                    self._compacted[record.topic][record.key] = record.value
+            self._on_commit(records)
+
+    def checkpoint(self) -> Checkpoint | None:
+        return next(map(decode_checkpoint, self._compacted[COMMITS].values()), None)
+
+    def states(self) -> dict[TableName, TableState]:
+        states = map(decode_table_state, self._compacted[CATALOG].values())
+        return {state.shape.table: state for state in states}
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def id_of(self, schema: AvroSchema) -> int:
+        text = json.dumps(schema)
+        if text not in self.texts:
+            self.texts.append(text)
+        return self.texts.index(text)
+
+
+class Client:
+    """One instance's producer, admin client and registry client."""
+
+    def __init__(self, instance: "Instance") -> None:
+        self._instance = instance
+        self._world = instance.world
+        self._broker = instance.world.broker
+        self._epoch = self._broker.fence()
+        self._written: dict[tuple[str, int], list[int]] = {}
+
+    def send(self, bucket: Bucket) -> None:
+        self._instance.call("send")
+        # As with a real producer, only a later call reports that the records were refused.
+        if self._epoch == self._broker.epoch:
+            offsets = self._written.setdefault((bucket.topic, bucket.partition), [])
+            for key, value in zip(bucket.keys, bucket.values, strict=True):
+                offsets.append(self._broker.append(bucket.topic, bucket.partition, key, value))
+
+    def send_state(self, topic: str, key: bytes, value: bytes) -> None:
+        self._instance.call("send_state")
+        if self._epoch == self._broker.epoch:
+            self._broker.append(topic, 0, key, value)
+
+    def flush(self) -> list[Range]:
+        self._instance.call("flush")
+        return [Range(*place, found[0], found[-1] + 1, len(found)) for place, found in self._written.items()]
+
+    def commit(self) -> None:
+        self._instance.call("commit")
+        world = self._world
+        if self._epoch != self._broker.epoch:
+            world.seen["a zombie tries to commit"] += 1
+            raise Fenced("Another instance has taken over.")
+        if world.has_faults and world.random.random() < 2 * world.scenario.fault_rate:
+            self._broker.commit_accepted = world.random.random() < 0.6
+            world.seen[
+                f"an unknown outcome is {'a commit' if self._broker.commit_accepted else 'an abort'}"
+            ] += 1
+            raise Unavailable("The commit has no known outcome.")
+        self._broker.end_transaction(commit=True)
+        self._written = {}
+
+    def ensure(self, names: Sequence[str]) -> None:
+        self._instance.call("ensure")
+        self._broker.topics.update(names)
+
+    def facts(self, name: str) -> TopicFacts:
+        if name not in self._broker.topics:
+            raise AssertionError(f"the topic {name} is used before it is made")
+        return TopicFacts(Topic(name, name, self._world.scenario.partitions), False, 1 << 20)
+
+    def has_records(self, name: str) -> bool:
+        self._instance.call("has_records")
+        return any(topic == name for topic, _ in self._broker.ends)
+
+    def lookup(self, subject: str, schema: AvroSchema) -> int | None:
+        self._instance.call("lookup")
+        return self._world.registry.id_of(schema)
+
+    def register(self, subject: str, schema: AvroSchema) -> int:
+        self._instance.call("register")
+        return self._world.registry.id_of(schema)

@@ -1,0 +1,129 @@
+"""The `Source` port: marks, exports and chunks of the model database."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from bridge.catalog.drift import reads_alike
+from bridge.catalog.notes import Mark
+from bridge.catalog.shape import PgType, TableShape
+from bridge.core.ports import ChunkRequest
+from tests.simulation.tables import State, Table, datum, pg_type
+from tests.simulation.workload import EVEN_KEYS, note
+from tests.support.frames import copy_row
+
+if TYPE_CHECKING:
+    from tests.simulation.instance import Instance
+
+
+class ModelSource:
+    def __init__(self, instance: "Instance") -> None:
+        self._instance = instance
+        self._world = instance.world
+        self._database = instance.world.database
+        self._export: State | None = None
+        self._awaiting_mark: ModelChunk | None = None
+
+    def shape_today(self, relation_id: int) -> TableShape | None:
+        self._instance.call("shape_today", postgres=True)
+        return next((t.shape for t in self._database.visible.values() if t.id == relation_id), None)
+
+    def type_today(self, oid: int, typmod: int) -> PgType:
+        self._instance.call("type_today", postgres=True)
+        return pg_type(oid)
+
+    def mark(self, label: str) -> None:
+        self._instance.call("mark", postgres=True)
+        if self._awaiting_mark:
+            self._world.aim_at(self._awaiting_mark.table.name)
+        self._database.run_alone(note(Mark(label)))
+        if chunk := self._awaiting_mark:
+            chunk.count_changes_since()
+        self._awaiting_mark = None
+
+    def writers(self, shape: TableShape) -> set[str]:
+        self._instance.call("writers", postgres=True)
+        names = [name for name, table in self._database.dirty.items() if table.id == shape.id]
+        return {str(one.xid) for one in self._database.running if any(map(one.wrote, names))}
+
+    def open_export(self, patience: float | None) -> int | None:
+        self._instance.call("open_export", postgres=True)
+        if patience is not None and self._database.running and self._world.random.random() < 0.05:
+            self._world.pass_time(patience)
+            return None
+        self._export = self._database.durable
+        return self._database.pad()
+
+    def close_export(self) -> None:
+        self._instance.call("close_export", postgres=True)
+        self._export = None
+
+    def open_chunk(self, request: ChunkRequest) -> "ModelChunk | None":
+        self._instance.call("open_chunk", postgres=True)
+        database, shape = self._database, request.layout.shape
+        if not request.exported:
+            self._world.aim_at(shape.name)
+        today = database.visible.get(shape.name)
+        then = self._export.get(shape.name) if request.exported else today
+        if database.is_locked(shape.name):
+            self._world.seen["a chunk finds its table locked"] += 1
+            return None
+        if not (today and then and today.filenode == then.filenode and reads_alike(today.shape, shape)):
+            self._world.seen["a chunk finds its table changed"] += 1
+            return None
+        chunk = ModelChunk(self._instance, request, then)
+        self._awaiting_mark = None if request.exported else chunk
+        return chunk
+
+
+class ModelChunk:
+    def __init__(self, instance: "Instance", request: ChunkRequest, table: Table) -> None:
+        database = instance.world.database
+        database.readers[instance] = table.name
+        self.estimated_table_rows = len(table.rows)
+        self._instance = instance
+        self._request = request
+        self.table = table
+        self._unseen = {transaction.xid for transaction in database.running}
+        self._first_unseen = database.next_xid
+        places = [] if request.only_revisit else sorted(table.rows)
+        if request.after:
+            places = [place for place in places if place > int(request.after[0])]
+        if request.where == EVEN_KEYS:
+            places = [place for place in places if place % 2 == 0]
+        is_full = request.limit is not None and len(places) >= request.limit
+        places = places[: request.limit]
+        self.last_key = (str(places[-1]),) if is_full else None
+        revisited = [int(key) for (key,) in request.revisit if int(key) in table.rows]
+        self._places = places + revisited
+        instance.world.seen["a moved row is read again"] += len(revisited)
+
+    def sees(self, xid: int) -> bool:
+        visible = self._is_visible(xid)
+        self._instance.world.seen["a chunk misses a commit that was streamed"] += not visible
+        return visible
+
+    def pieces(self) -> Iterator[list[bytes]]:
+        request, places = self._request, self._places
+        names = [column.name for column in request.layout.columns]
+        while places:
+            self._instance.call("read_piece", postgres=True)
+            size = self._instance.world.random.randint(1, 6)
+            rows, places = [self.table.rows[place] for place in places[:size]], places[size:]
+            yield [
+                copy_row(datum(row[name], binary=name not in request.text_columns) for name in names)
+                for row in rows
+            ]
+
+    def close(self) -> None:
+        self._instance.world.database.readers.pop(self._instance, None)
+
+    def count_changes_since(self) -> None:
+        world = self._instance.world
+        for transaction in filter(None, (entry.transaction for entry in world.database.wal)):
+            for action in () if self._is_visible(transaction.xid) else transaction.actions:
+                if action.old and action.tables[0].id == self.table.id and action.old["id"] in self._places:
+                    what = "an update without its TOAST value" if action.untouched else "a change"
+                    world.seen[f"{what} lands between a chunk and its mark"] += 1
+
+    def _is_visible(self, xid: int) -> bool:
+        return xid < self._first_unseen and xid not in self._unseen

@@ -1,0 +1,182 @@
+"""The simulation can fail: each bug is planted in the real core, and the right check must name it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pytest
+
+from bridge.core import recovery, tables
+from bridge.core.exported import ExportedSnapshots
+from bridge.core.filling import Filling
+from bridge.core.journal import Journal
+from bridge.core.output import Output
+from bridge.core.pipeline import Pipeline
+from bridge.core.watermarks import WatermarkSnapshots
+from bridge.events import Keepalive, Message
+from tests.simulation.__main__ import main
+from tests.simulation.checker import Violation
+from tests.simulation.kafka import Client
+from tests.simulation.source import ModelChunk, ModelSource
+from tests.simulation.world import World
+
+_MOST_SEEDS = 400
+
+
+def nothing(*_: object) -> None:
+    pass
+
+
+def feedback_before_the_commit(real: Callable, self: Output, end_lsn: int) -> None:
+    self._stream.confirm(end_lsn)
+    real(self, end_lsn)
+
+
+def checkpoint_outside_the_transaction(real: Callable, self: Journal, *arguments: Any) -> None:
+    if self._ports.sink.flush():
+        self._ports.sink.commit()
+    real(self, *arguments)
+
+
+def manifest_omits_a_partition(real: Callable, self: Client) -> object:
+    return real(self)[1:]
+
+
+def missed_watermark(real: Callable, self: WatermarkSnapshots, label: str) -> None:
+    """The mark goes by unseen, and the chunk is held for ever."""
+    if not (self._job and self._job.held):
+        real(self, label)
+
+
+def chunk_published_before_its_watermark(real: Callable, self: WatermarkSnapshots, label: str) -> None:
+    """Any mark is taken for the one that is awaited."""
+    real(self, self._job and self._job.awaited_mark)
+
+
+def keepalive_trusted_inside_a_transaction(real: Callable, self: Pipeline, event: object) -> bool:
+    if isinstance(event, Keepalive):
+        self._passed_lsn = max(self._passed_lsn, event.wal_end)
+    return real(self, event)
+
+
+def loose_message_does_not_move_the_checkpoint(real: Callable, self: Pipeline, event: object) -> bool:
+    before, handled = self._passed_lsn, real(self, event)
+    if isinstance(event, Message):
+        self._passed_lsn = before
+    return handled
+
+
+def stream_runs_past_the_export(real: Callable, self: ExportedSnapshots, name: object, lsn: int) -> object:
+    self._filling.ports.source.open_export(None)
+    return real(self, name, lsn)
+
+
+def cursor_forgotten_at_a_restart(real: Callable, self: tables.Tables) -> None:
+    for name, state in self.states.items():
+        if state.refill:
+            self.states[name] = replace(state, refill=replace(state.refill, cursor=None))
+    real(self)
+
+
+def restart_forgets_to_truncate(real: Callable, self: Filling, name: object, refill: Any) -> None:
+    real(self, name, refill and replace(refill, reset=False))
+
+
+def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) -> object:
+    confirmed = slot and min(slot.confirmed_lsn, checkpoint.end_lsn)
+    return real(checkpoint, server, slot and replace(slot, confirmed_lsn=confirmed))
+
+
+# What is replaced, by what, and the checks that may notice.
+_BUGS: dict[str, tuple[object, str, Callable, str]] = {
+    "feedback before the commit": (Output, "commit", feedback_before_the_commit, "feedback"),
+    "a checkpoint outside the transaction": (
+        Journal,
+        "commit",
+        checkpoint_outside_the_transaction,
+        "manifest",
+    ),
+    "a manifest omits a partition": (Client, "flush", manifest_omits_a_partition, "manifest"),
+    "a missed watermark": (WatermarkSnapshots, "on_mark", missed_watermark, "liveness"),
+    "another's watermark": (
+        WatermarkSnapshots,
+        "on_mark",
+        chunk_published_before_its_watermark,
+        "stale|state",
+    ),
+    "changes between the watermarks are missed": (WatermarkSnapshots, "on_bucket", nothing, "stale"),
+    "a truncate between the watermarks is missed": (WatermarkSnapshots, "on_truncate", nothing, "stale"),
+    "no visibility check": (ModelChunk, "sees", lambda *_: True, "stale|state"),
+    "no wait for earlier writers": (ModelSource, "writers", lambda *_: set(), "stale|state"),
+    "a partial update displaces its row": (WatermarkSnapshots, "_row_of", nothing, "state"),
+    "moved rows are not read again": (WatermarkSnapshots, "_revisit", nothing, "state"),
+    "a keepalive inside a transaction": (
+        Pipeline,
+        "_handle",
+        keepalive_trusted_inside_a_transaction,
+        "changes",
+    ),
+    "a message beyond the checkpoint": (
+        Pipeline,
+        "_handle",
+        loose_message_does_not_move_the_checkpoint,
+        "changes",
+    ),
+    "an export at another position": (
+        ExportedSnapshots,
+        "_read_table",
+        stream_runs_past_the_export,
+        "stale|state",
+    ),
+    "the cursor is forgotten": (
+        tables.Tables,
+        "apply_configuration",
+        cursor_forgotten_at_a_restart,
+        "resume",
+    ),
+    "keyless rows are read twice": (Filling, "record", restart_forgets_to_truncate, "state"),
+    "a rewritten key goes unnoticed": (tables, "rewritten_key", nothing, "state"),
+    "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "changes|gap"),
+}
+
+
+def busy_with(**statements: float) -> dict[str, Any]:
+    usual = {"insert": 4, "update": 8, "move": 4, "request_snapshot": 1}
+    return {"tables": {"a": "keyed"}, "witnessed": True, "statements": usual | statements}
+
+
+# Any seeds find these in the end. Steering them saves the time.
+_RACES = busy_with() | {"aim": 0.8, "slow_commits": 0.8, "keys": 6, "chunk_rows": 5, "fault_rate": 0.003}
+_SETTINGS = {
+    **{bug: _RACES for bug, (owner, *_) in _BUGS.items() if owner in (WatermarkSnapshots, ModelChunk)},
+    "no wait for earlier writers": _RACES | busy_with(request_snapshot=6) | {"aim": 0, "activity": 0.2},
+    "a message beyond the checkpoint": busy_with(message=8) | {"plugin": "pgoutput"},
+    "an export at another position": busy_with() | {"activity": 3},
+    "the cursor is forgotten": busy_with() | {"chunk_rows": 1, "fault_rate": 0.025, "latency": 0.15},
+    "keyless rows are read twice": {"tables": {"log": "insert only"}, "fault_rate": 0.04, "latency": 0.5},
+    "a rewritten key goes unnoticed": busy_with(rewrite_key=2, request_snapshot=0),
+    "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
+}
+
+
+def plant(monkeypatch: pytest.MonkeyPatch, bug: str) -> str:
+    owner, name, faulty, checks = _BUGS[bug]
+    real = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: faulty(real, *arguments))
+    return checks
+
+
+@pytest.mark.parametrize("bug", _BUGS)
+def test_a_planted_bug_is_caught(monkeypatch: pytest.MonkeyPatch, bug: str) -> None:
+    checks = plant(monkeypatch, bug)
+    with pytest.raises(Violation, match=f"^({checks}): "):
+        for seed in range(_MOST_SEEDS):
+            World(seed, **_SETTINGS.get(bug, {})).run()
+
+
+def test_the_command_prints_the_failing_seed(
+    monkeypatch: pytest.MonkeyPatch, capsys: pytest.CaptureFixture[str]
+) -> None:
+    plant(monkeypatch, "feedback before the commit")
+    assert main(["--first", "41", "--seeds", "5"]) == 1
+    assert "python -m tests.simulation --first 41 --seeds 1" in capsys.readouterr().err
