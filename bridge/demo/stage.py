@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -92,7 +92,7 @@ class Stage:
         self._cleanup.callback(self.stack.kafka.kill)
         pool = self._cleanup.enter_context(ThreadPoolExecutor(1))
         starting = pool.submit(start_session, None, _spark_settings(self.folder / "spark"))
-        self._cleanup.callback(lambda: starting.exception() or _stop_spark(starting.result()))
+        self._cleanup.callback(_stop_spark, starting)
         config_file = self.folder / "walbridge.toml"
         write_private(config_file, _config_text(self.stack.up(), self.folder / "warehouse"))
         self.config = load_config(config_file)
@@ -129,8 +129,11 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _stop_spark(spark: SparkSession) -> None:
+def _stop_spark(starting: Future[SparkSession]) -> None:
     """Ends the JVM itself, which could otherwise write to the folder after its removal."""
+    if starting.exception():
+        return
+    spark = starting.result()
     java = spark.sparkContext._gateway.proc  # type: ignore[union-attr]
     # An interrupted call can leave the session unable to answer.
     with suppress(Exception):
