@@ -5,6 +5,7 @@ Where Debezium's value loses something, it is the stand-in, and the exact text g
 
 import binascii
 import json
+import re
 import struct
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ TEXT = replace(conversion.TEXT, placeholder=UNAVAILABLE)
 _UNAVAILABLE_UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 _EMPTY_COLLECTION = bytes.fromhex("010700000000000000")
 _LARGEST_INT16 = 2**15 - 1
+_ESCAPE = re.compile(r"\\(?:u(....)|.)")
 
 
 def tagged_text(name: str) -> Rule:
@@ -102,7 +104,9 @@ def _hstore(text: str) -> str:
     while len(pairs) > buckets * 3 // 4:
         buckets *= 2
     ordered = sorted(pairs.items(), key=lambda pair: _java_hash(pair[0]) % buckets)
-    return json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
+    document = json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
+    # Jackson writes the hex digits of a control character in capitals.
+    return _ESCAPE.sub(lambda found: f"\\u{found[1].upper()}" if found[1] else found[0], document)
 
 
 def _java_hash(key: str) -> int:

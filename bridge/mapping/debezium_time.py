@@ -80,8 +80,9 @@ def _counted(
 
 def _timetz(text: str) -> object:
     micros, offset = temporal.parse_timetz(text)
-    value = temporal.clock_text((micros - offset * SECOND) % DAY) + "Z"
-    return Unfit(value) if offset or micros == DAY else value
+    if not offset:
+        return temporal.clock_text(micros) + "Z"
+    return Unfit(temporal.clock_text((micros - offset * SECOND) % DAY) + "Z")
 
 
 def _interval(value: temporal.Interval) -> object:

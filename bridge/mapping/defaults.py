@@ -16,7 +16,7 @@ _FOR_A_CALL = {
     **dict.fromkeys(("text", "varchar", "bpchar", "xml"), ""),
     **dict.fromkeys(("json", "jsonb"), "{}"),
     "bool": "false",
-    "bit": "00",
+    "bit": "0",
     "uuid": "00000000-0000-0000-0000-000000000000",
     "date": "1970-01-01",
     "time": "00:00:00",
