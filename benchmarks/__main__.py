@@ -2,40 +2,34 @@
 
 import argparse
 import platform
-import signal
 import sys
 import time
-from collections.abc import Callable, Collection
 from pathlib import Path
 
 import psycopg
 
 from benchmarks import report
 from benchmarks.arena import Arena, open_arena
+from benchmarks.command import names_among, run_command
 from benchmarks.contestants import CONTESTANTS, DEBEZIUM
 from benchmarks.results import Results, describe_machine
 from benchmarks.waiting import Failure
 from benchmarks.workloads import WORKLOADS, Meeting
 from bridge.avro.transcoder import IMPLEMENTATION
-from bridge.errors import BridgeError
 from bridge.jars.cache import say
-
-
-def names_among(known: Collection[str]) -> Callable[[str], list[str]]:
-    def parse(text: str) -> list[str]:
-        names = [each for name in text.split(",") for each in (DEBEZIUM if name == "debezium" else [name])]
-        if unknown := [name for name in names if name not in known]:
-            raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(known)}")
-        return [name for name in known if name in names]
-
-    return parse
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     for flag, known in (("--workloads", WORKLOADS), ("--contestants", CONTESTANTS)):
-        add(flag, type=names_among(known), default=list(known), metavar="A,B", help=", ".join(known))
+        add(
+            flag,
+            type=names_among(known, debezium=DEBEZIUM),
+            default=list(known),
+            metavar="A,B",
+            help=", ".join(known),
+        )
     add("--scale", type=float, default=1, help="multiplies every size (default: 1)")
     add("--rounds", type=int, default=3, help="runs of each contestant (default: 3)")
     add("--long-rounds", type=int, default=1, help="the same from the workload idle onwards (default: 1)")
@@ -83,8 +77,6 @@ def measure(options: argparse.Namespace, results: Results) -> list[str]:
 
 def main() -> int:
     options = parse_arguments()
-    # So that the servers are stopped, as after Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     results = Results(options.results)
     shown = list(results.workloads) if options.report else measure(options, results)
     if not shown:
@@ -98,9 +90,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except (Failure, BridgeError) as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit(130)
+    sys.exit(run_command(main))
