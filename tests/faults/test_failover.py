@@ -29,18 +29,21 @@ class Pair:
         wait_for(lambda: ask(self.standby, f"SELECT pg_last_wal_replay_lsn() >= '{end}'"), "the standby")
 
     def synchronize(self, bridge):
-        """The standby keeps its copy of a slot once the bridge has moved past what the standby has given up."""
-        with psycopg.connect(self.standby.dsn, autocommit=True) as standby:
+        """The standby keeps a copy of a running bridge's slot once that needs nothing that the standby lacks."""
 
-            def kept():
-                ask(self.primary, "SELECT pg_log_standby_snapshot()")
-                bridge.catch_up()
-                self.wait_for_replay()
-                standby.execute("SELECT pg_sync_replication_slots()")
-                query = "SELECT FROM pg_replication_slots WHERE slot_name = %s AND synced AND NOT temporary"
-                return standby.execute(query, [bridge.config.slot]).rowcount
+        def kept():
+            # The message makes the bridge commit at once, and takes no transaction id.
+            bridge.sql(
+                "SELECT pg_log_standby_snapshot()", "SELECT pg_logical_emit_message(false, 'tick', '', true)"
+            )
+            wait_until_confirmed(bridge)
+            self.wait_for_replay()
+            ask(self.standby, "SELECT pg_sync_replication_slots()")
+            return ask(
+                self.standby, "SELECT count(*) FROM pg_replication_slots WHERE synced AND NOT temporary"
+            )
 
-            wait_for(kept, "a synchronized slot")
+        wait_for(kept, "a synchronized slot")
 
     def fail_over(self, *bridges):
         self.primary.stop("immediate")
@@ -72,8 +75,8 @@ def attach(make_bridge, pair):
 def test_a_running_bridge_follows_the_promoted_standby(pair, make_bridge):
     bridge = attach(make_bridge, pair)
     bridge.sql("ALTER SYSTEM SET synchronized_standby_slots = 'standby'", "SELECT pg_reload_conf()")
-    pair.synchronize(with_items(bridge))
-    process = bridge.start()
+    process = with_items(bridge).start()
+    pair.synchronize(bridge)
     # The standby's copy of the slot stays behind these, which must not come twice.
     insert(bridge, 1, 2)
     wait_until_confirmed(bridge)
@@ -93,7 +96,9 @@ def test_a_running_bridge_follows_the_promoted_standby(pair, make_bridge):
 
 def test_a_promoted_standby_that_lacks_published_changes_or_the_slot(pair, make_bridge):
     ahead, unsynchronized = with_items(attach(make_bridge, pair)), attach(make_bridge, pair)
+    process = ahead.start()
     pair.synchronize(ahead)
+    process.stop()
     unsynchronized.catch_up()
     pair.wait_for_replay()
     pair.standby.stop()
