@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from operator import itemgetter
 
 from benchmarks.compare_debezium.differences import ABSENT, Difference
 from benchmarks.compare_debezium.writes import NULL_ROW
@@ -58,6 +59,12 @@ def _stored_null(found: Difference) -> object:
     return found.envelope["op"] == "d" or found.envelope["after"]["id"] == NULL_ROW
 
 
+def _only_extensions(found: Difference) -> bool:
+    if isinstance(found.walbridge, list):
+        return found.debezium == [item and item | {"extensions": None} for item in found.walbridge]
+    return found.path.endswith((".extensions", ".@connect.version"))
+
+
 def _in(*tables: str) -> Rule:
     return lambda found: found.table in tables
 
@@ -87,9 +94,9 @@ DELIBERATE: dict[str, Rule] = {
         _type(_LEFT_OUT_BY_DEBEZIUM), _path(r"(schema\.)?(before|after)\.\w+"), _theirs(ABSENT)
     ),
     "Streamed names": _all(_type("name"), _operation("c"), _theirs(None)),
-    "Types that Debezium empties": _type(r"bit\(\d+\)\[\]|(int2|oid)vector(\[\])?"),
-    "Arrays of tsvector may hold NULL": _all(
-        _type(r"tsvector\[\]"),
+    "Types that Debezium empties": _type(r"bit\(\d+\)\[\]|(int2|oid)vector(\[\])?|sparsevec\[\]"),
+    "Arrays may hold NULL": _all(
+        _type(r"(tsvector|vector|halfvec)\[\]"),
         lambda found: (
             found.path.endswith("@null_branch") or (found.debezium is None and None in found.walbridge)
         ),
@@ -99,12 +106,19 @@ DELIBERATE: dict[str, Rule] = {
         _type(r"time with time zone(\[\])?"), _text(r"[+-]\d\d:\d\d:\d\d"), _theirs(None)
     ),
     "The last timestamps": _all(_type(r"timestamp without time zone(\[\])?"), _text("294276-"), _ours(None)),
+    "Infinite intervals": _all(_type(r"interval"), _text("infinity"), _ours(None)),
+    "The order within a sparsevec": _all(
+        _type("sparsevec"),
+        _path(r"after\.\w+\.vector"),
+        lambda found: sorted(found.debezium, key=itemgetter("key")) == found.walbridge,
+    ),
     "A negative scale": _type(r"numeric\(\d+,-\d+\)(\[\])?"),
     "A scale above the precision": _all(_type(r"numeric\(3,5\)(\[\])?"), _path(r".*@logicalType")),
     "Infinite dates and timestamps": _all(
         _type(r"(date|timestamp without time zone)(\[\])?"), _text("infinity")
     ),
     "Geometric types": _type(r"(line|lseg|box|path|polygon|circle)(\[\])?"),
+    "The extensions of a geometry": _all(_type(r"geometry(\[\])?"), _only_extensions),
 }
 
 
