@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bridge import formats
 from bridge.checkpoint import Checkpoint, TableEvent, encode_commit, encode_table_event
-from bridge.core.ports import Ports
+from bridge.core.ports import Ports, Schemas
 from bridge.errors import GapError
 
 
@@ -46,6 +46,11 @@ class Journal:
         sink.send_state(self._commits, self.key, record)
         sink.commit()
         self.checkpoint = checkpoint
+
+    def check_registry(self, schemas: Schemas) -> None:
+        subject = f"{self._commits}-value"
+        if schemas.lookup(subject, formats.load_schema("commit")) != self._commit_id:
+            raise registry_lost(subject, self._commit_id)
 
     def _register(self, subject: str, schema: str) -> int:
         return self._ports.schemas.register(subject, formats.load_schema(schema))

@@ -76,7 +76,7 @@ def stream_changes(link: Link, *, until_caught_up: bool) -> None:
     # Until the stream is back at the checkpoint, the server has not proved that the checkpoint is its own.
     link.lease.close()
     stream.start(config.slot, start, start, options)
-    watcher = link.resources.enter_context(closing(Watcher(config, capture, stats)))
+    watcher = link.resources.enter_context(closing(Watcher(config, capture, journal, stats)))
     watcher.start()
     if until_caught_up:
         pipeline.mark_present()

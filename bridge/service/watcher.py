@@ -1,24 +1,26 @@
-"""A thread that looks at the catalog and the slot while the main one streams."""
+"""A thread that looks at the catalog, the slot and the registry while the main one streams."""
 
-import logging
 import threading
 import time
+from contextlib import closing, suppress
 
 from bridge.config import Config
+from bridge.core.journal import Journal
 from bridge.core.stats import Stats
+from bridge.errors import Unavailable
 from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import connect
 from bridge.postgres.lookout import Lookout
 from bridge.postgres.slots import slot_usage
+from bridge.registry import Registry
 from bridge.service.lifetime import Stopped
-
-log = logging.getLogger(__name__)
 
 
 class Watcher:
-    def __init__(self, config: Config, main: Capture, stats: Stats) -> None:
+    def __init__(self, config: Config, main: Capture, journal: Journal, stats: Stats) -> None:
         self._config = config
+        self._journal = journal
         self._stats = stats
         self._closing = threading.Event()
         self._connection = connect(config, self._end_wait_if_closing)
@@ -41,7 +43,8 @@ class Watcher:
     def close(self) -> None:
         self._closing.set()
         if self._thread.is_alive():
-            self._thread.join()
+            # Longer than a wait for PostgreSQL takes to end. One for the registry may go on unattended.
+            self._thread.join(1)
         self._connection.close()
 
     def _end_wait_if_closing(self) -> None:
@@ -50,8 +53,12 @@ class Watcher:
 
     def _watch(self) -> None:
         try:
-            while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
-                self._look()
+            with closing(Registry(self._config.registry)) as registry:
+                while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
+                    self._look()
+                    # Known ids serve through an outage, but not once the registry has come back empty.
+                    with suppress(Unavailable):
+                        self._journal.check_registry(registry)
         except Exception as error:
             self._error = error
 

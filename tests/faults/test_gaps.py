@@ -98,10 +98,14 @@ def test_a_dropped_slot_through_the_commands(make_bridge):
 def test_a_registry_that_lost_its_schemas(make_bridge, tmp_path):
     with RegistryServer(tmp_path / "registry") as registry:
         bridge = with_items(make_bridge("pgoutput", registry_at=registry.url))
-        bridge.sql(MISSED)
+        bridge.configure(postgres={"catalog_poll_seconds": 0.2})
+        running = bridge.start()
         registry.stop()
         (registry.folder / "schemas.jsonl").unlink()
         registry.start()
+        assert running.wait() == 1
+        assert "no longer has schema" in running.output
+        bridge.sql(MISSED)
         assert_refused(bridge, "no longer has schema")
         assert_rebuilds(bridge)
 
