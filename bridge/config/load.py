@@ -24,15 +24,19 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
     file = Path(path)
     settings = _fold_keys(_parse(file), Config, "")
     _apply_environment(settings, os.environ if environment is None else environment)
+    if not settings:
+        raise ConfigError(f"{file} sets nothing.", "Write one with `walbridge init --dsn ...`.")
     for name, section in sections().items():
+        for key, field in section.model_fields.items():
+            # A default path, too, must not depend on where the command is started.
+            if isinstance(field.default, Path) and isinstance(settings.setdefault(name, {}), dict):
+                settings[name].setdefault(key, str(field.default))
         if isinstance(settings.get(name), dict):
             _resolve_files(settings[name], name, section, file.absolute().parent)
     _resolve_kafka_files(settings, file.absolute().parent)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
-        if not settings:
-            raise ConfigError(f"{file} sets nothing.", "Write one with `walbridge init --dsn ...`.") from None
         raise _explain(error, file) from None
 
 

@@ -179,3 +179,7 @@ def test_relative_paths_start_at_the_file(load, tmp_path):
         SAMPLE.replace("[registry]", "[registry]\nca_file = 'tls/ca.pem'\nkey_file = '/k'")
     ).registry
     assert (registry.ca_file, registry.key_file) == (tmp_path / "tls/ca.pem", Path("/k"))
+
+
+def test_the_default_warehouse_is_beside_the_file(load, tmp_path):
+    assert load(SAMPLE).mirror.warehouse == tmp_path / "warehouse"
