@@ -67,6 +67,7 @@ def _changed_rows(old: TableShape, new: Layout, witnessed: bool) -> Drift | None
         Drift(f"column {quote(column.name)} {what}", reset=column.name in (*new.shape.key, *new.message_key))
         for column in new.columns
         if (what := _column_change(before.get(column.number), column, maybe_rewritten))
+        or (what := None if witnessed else _namesake(old, new.shape, column))
     ]
     found += [
         Drift(f"partition {quote(part.name)} came with rows")
@@ -84,10 +85,22 @@ def _column_change(old: Column | None, new: Column, maybe_rewritten: bool) -> st
     if not _keeps_values(old.type, new.type):
         return "changed its type"
     # VACUUM FULL also writes the definition of a column with a missing value again, but keeps its default.
-    compared = slice(1, None) if old.has_missing_value and not new.has_missing_value else slice(None)
+    # With no default to go by, that cannot be told from a rewrite.
+    vacuumed = old.has_missing_value and not new.has_missing_value and old.stamp[1]
+    compared = slice(1, None) if vacuumed else slice(None)
     return (
         "may have been rewritten" if maybe_rewritten and old.stamp[compared] != new.stamp[compared] else None
     )
+
+
+def _namesake(old: TableShape, new: TableShape, column: Column) -> str | None:
+    """The stream knows columns by name alone, so without the trigger it may have taken one for another."""
+    if any(other.name == column.name and other.number != column.number for other in old.columns):
+        return "took the name of another"
+    known = {0, *(other.number for other in old.columns)}
+    present = {other.number for other in new.columns}
+    follows_a_gap = column.number not in known and column.number - 1 not in known | present
+    return "may have had a namesake that was dropped" if follows_a_gap else None
 
 
 def _keeps_values(old: PgType, new: PgType) -> bool:

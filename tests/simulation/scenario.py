@@ -28,6 +28,7 @@ _STATEMENTS = {
     "truncate": 0.5,
     "add_column": 0.8,
     "drop_column": 0.4,
+    "replace_column": 0.4,
     "rename_column": 0.4,
     "switch_key": 0.4,
     "switch_identity": 0.3,

@@ -43,6 +43,8 @@ class Table:
     filenode: int
     # By `id`, or by a hidden number where there is no key.
     rows: dict[int, Values] = field(default_factory=dict)
+    # Of columns. A dropped column's is not used again.
+    last_number: int = 4
     # Changed with no event trigger to say so, and the bridge has not looked since.
     unannounced: bool = False
 

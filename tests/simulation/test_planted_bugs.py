@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 
+from bridge.catalog import drift
 from bridge.core import recovery, tables
 from bridge.core.exported import ExportedSnapshots
 from bridge.core.filling import Filling
@@ -136,7 +137,8 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
     ),
     "keyless rows are read twice": (Filling, "record", restart_forgets_to_truncate, "state"),
     "a rewritten key goes unnoticed": (tables, "rewritten_key", nothing, "state"),
-    "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "changes|gap"),
+    "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
+    "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
 }
 
 
@@ -154,7 +156,10 @@ _SETTINGS = {
     "an export at another position": busy_with() | {"activity": 3},
     "the cursor is forgotten": busy_with() | {"chunk_rows": 1, "fault_rate": 0.025, "latency": 0.15},
     "keyless rows are read twice": {"tables": {"log": "insert only"}, "fault_rate": 0.04, "latency": 0.5},
-    "a rewritten key goes unnoticed": busy_with(rewrite_key=2, request_snapshot=0),
+    "a rewritten key goes unnoticed": busy_with(rewrite_key=2, request_snapshot=0)
+    | {"slow_commits": 0, "activity": 0.25, "keys": 20},
+    "a column is taken for its namesake": busy_with(replace_column=2, request_snapshot=0)
+    | {"plugin": "pgoutput", "witnessed": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
     "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
 }
 

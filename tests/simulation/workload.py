@@ -170,11 +170,12 @@ class Workload:
             self._database.act(transaction, action)
 
     def _add_column(self, transaction: Transaction, name: str) -> None:
-        table, number = self._database.dirty[name], next(self._serial)
-        default = self._random.choice((None, number, number))
+        table = self._database.dirty[name]
+        number, default = table.last_number + 1, self._random.choice((None, next(self._serial)))
         added = Attribute(self._free_name(table), number, INT, transaction.xid, default, default is not None)
         rows = {place: row | {added.name: default} for place, row in table.rows.items()}
-        self._alter(transaction, replace(table, attributes=(*table.attributes, added), rows=rows))
+        attributes = (*table.attributes, added)
+        self._alter(transaction, replace(table, attributes=attributes, rows=rows, last_number=number))
 
     def _drop_column(self, transaction: Transaction, name: str) -> None:
         table = self._database.dirty[name]
@@ -183,6 +184,11 @@ class Workload:
             kept = tuple(one for one in table.attributes if one != gone)
             rows = {place: {one.name: row[one.name] for one in kept} for place, row in table.rows.items()}
             self._alter(transaction, replace(table, attributes=kept, rows=rows))
+
+    def _replace_column(self, transaction: Transaction, name: str) -> None:
+        """The new column may have the old one's name and type, which the stream then cannot tell apart."""
+        self._drop_column(transaction, name)
+        self._add_column(transaction, name)
 
     def _rename_column(self, transaction: Transaction, name: str) -> None:
         table = self._database.dirty[name]
