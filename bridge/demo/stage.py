@@ -91,7 +91,7 @@ class Stage:
         # A clean shutdown would only flush what is about to be deleted.
         self._cleanup.callback(self.stack.kafka.kill)
         pool = self._cleanup.enter_context(ThreadPoolExecutor(1))
-        starting = pool.submit(start_session, None, _spark_settings(self.folder / "spark"))
+        starting = pool.submit(_start_spark, self.folder / "spark")
         self._cleanup.callback(_stop_spark, starting)
         config_file = self.folder / "walbridge.toml"
         write_private(config_file, _config_text(self.stack.up(), self.folder / "warehouse"))
@@ -129,6 +129,19 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
+def _start_spark(folder: Path) -> SparkSession:
+    """The JVM inherits a file as its stderr, which keeps its warnings out of the story."""
+    folder.mkdir()
+    terminal = os.dup(2)
+    try:
+        with (folder / "stderr.log").open("wb") as log:
+            os.dup2(log.fileno(), 2)
+        return start_session(settings=_spark_settings(folder))
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
+
+
 def _stop_spark(starting: Future[SparkSession]) -> None:
     """Ends the JVM itself, which could otherwise write to the folder after its removal."""
     if starting.exception():
@@ -145,7 +158,6 @@ def _stop_spark(starting: Future[SparkSession]) -> None:
 
 
 def _spark_settings(folder: Path) -> dict[str, str]:
-    folder.mkdir()
     return {
         "spark.master": "local[2]",
         "spark.driver.memory": "1g",
