@@ -20,6 +20,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Tests that share servers run in one worker: those of a file, or of a folder with costly fixtures."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in ("spark", "security", "deploy") else f"{folder}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Addresses]:
     """Servers that all tests share. A test that stops or reconfigures a server starts its own."""
