@@ -16,8 +16,8 @@ from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
 
-# Writers queue behind a lock that we wait for, so we never wait long.
-_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'"
+# Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
+_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it prints."
 _GRANTED_FUNCTIONS = ("format_version", "send", "announce", "configure", "register", "unregister")
 

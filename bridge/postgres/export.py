@@ -13,10 +13,10 @@ from bridge.postgres.slots import Export, create_slot
 
 @contextmanager
 def exported_snapshot(
-    config: Config, pulse: Callable[[], None] = lambda: None, patience: float | None = None
+    config: Config, pulse: Callable[[], None] = lambda: None, patience: float | None = None, **overrides: str
 ) -> Iterator[Export]:
     name = f"walbridge_export_{secrets.token_hex(6)}"
-    with closing(connect(config, pulse, replication="database")) as replication:
+    with closing(connect(config, pulse, replication="database", **overrides)) as replication:
         with closing(connect(config)) as observer:
             export = create_slot(replication, observer, name, "pgoutput", temporary=True, patience=patience)
         yield export

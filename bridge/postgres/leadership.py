@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal, TypeAlias
 
+import psycopg
+
 from bridge.config import Config
 from bridge.errors import Fenced, Unavailable
 from bridge.postgres.connection import Connection, connect, one_value
@@ -61,12 +63,13 @@ def lead(
     config: Config, instance: str, stance: Stance, pulse: Callable[[], None], waiting: Callable[[], None]
 ) -> Connection:
     """Returns the replication connection once it holds the lock. Put it under a `Lease`."""
-    application = f"walbridge {config.name} {instance}"
+    application = f"walbridge {config.name} {instance}"[:63]
     connection = connect(config, pulse, replication="database", application_name=application)
     try:
         with explained():
             connection.execute("SET idle_session_timeout = %s", [int(config.postgres.timeout_seconds * 1000)])
             _acquire(connection, _lock_key(config), application, stance, waiting)
+            _end_earlier_snapshots(connection, config)
     except BaseException:
         connection.close()
         raise
@@ -77,6 +80,19 @@ def leader(connection: Connection, config: Config) -> tuple[int, str] | None:
     """The process id and application name of the leader's connection."""
     with explained():
         return _holder(connection, _lock_key(config))
+
+
+def snapshot_application(config: Config) -> str:
+    """The application_name of the leader's snapshot connections. The server would cut a longer one."""
+    return f"walbridge snapshot {_lock_key(config) >> 31:08x} {config.name}"[:63]
+
+
+def _end_earlier_snapshots(connection: Connection, config: Config) -> None:
+    """Those of a leader that froze or was cut off keep their table lock, and DDL and writers queue behind it."""
+    query = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+               WHERE application_name = %s AND datname = current_database()"""
+    with suppress(psycopg.errors.InsufficientPrivilege):
+        connection.execute(query, [snapshot_application(config)])
 
 
 def _lock_key(config: Config) -> int:

@@ -15,6 +15,7 @@ from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading, exported_snapshot
+from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.slots import Export, SlotTooSlow
 
 
@@ -25,6 +26,7 @@ class PostgresSource:
         self._catalog = capture.catalog
         self._encoding = encoding
         self._pulse = pulse
+        self._application = snapshot_application(config)
         self._reader: Connection | None = None
         self._exporter = ExitStack()
         self._export: Export | None = None
@@ -52,7 +54,7 @@ class PostgresSource:
     def open_export(self, patience: float | None) -> int | None:
         try:
             self._export = self._exporter.enter_context(
-                exported_snapshot(self._config, self._pulse, patience)
+                exported_snapshot(self._config, self._pulse, patience, application_name=self._application)
             )
         except SlotTooSlow:
             return None
@@ -64,7 +66,7 @@ class PostgresSource:
 
     def open_chunk(self, request: ChunkRequest) -> Chunk | None:
         if self._reader is None or self._reader.closed:
-            self._reader = connect(self._config, self._pulse)
+            self._reader = connect(self._config, self._pulse, application_name=self._application)
         reader, shape = self._reader, request.layout.shape
         try:
             with explained(f"reading {shape.table}"):

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from campaign.rig import RETRY_LINE
-from tests.faults.support import freeze_at, insert, inserted, with_items
+from tests.faults.support import TABLE, freeze_at, insert, inserted, with_items
 
 
 @pytest.fixture
@@ -55,3 +55,17 @@ def test_a_standby_takes_over_from_a_frozen_leader(bridge, window):
     frozen.wait_for_output(RETRY_LINE)
     bridge.wait_until_caught_up()
     assert inserted(bridge) == [1, 2]
+
+
+def test_a_new_leader_frees_the_table_that_a_frozen_one_was_reading(make_bridge):
+    bridge = make_bridge("pgoutput")
+    bridge.sql(TABLE, "INSERT INTO items SELECT generate_series(1, 100)")
+    freeze_at(bridge, "after the first rows")
+    readers = "SELECT pid FROM pg_locks WHERE relation = 'items'::regclass"
+    assert bridge.sql(readers)
+    bridge.catch_up()
+    bridge.sql("SET lock_timeout = '30s'; ALTER TABLE items ADD note text")
+    assert not bridge.sql(
+        "SELECT 1 FROM pg_replication_slots WHERE temporary AND database = current_database()"
+    )
+    bridge.assert_replica_equals_source("items")
