@@ -131,7 +131,7 @@ class Shop:
                 *(f"{sql} AS {column.slot}" for sql, column in columns), "NULL AS _overflow"
             )
             lsn = parse_lsn(self.database.sql("SELECT pg_current_wal_insert_lsn()::text")[0][0])
-            load_table(ledger, ORDERS, version, rows, lsn)
+            load_table(ledger, ORDERS, version, rows, lsn, check=lambda: None)
 
 
 def rate(spark: SparkSession, small: Shop, large: Shop, rounds: int) -> tuple[float, float]:

@@ -23,7 +23,7 @@ def deployment(secure_servers: SecureServers, tmp_path: Path) -> Iterator[Deploy
     with new_database(secure_servers.postgres.dsn) as dsn:
         made = Deployment(secure_servers, dsn, tmp_path)
         made.grant()
-        made.allow([*BRIDGE_ACLS, *READER_ACLS])
+        made.allow({*BRIDGE_ACLS, *READER_ACLS})
         made.use_a_dbas_publication()
         made.catch_up()
         yield made

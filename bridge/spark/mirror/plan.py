@@ -22,6 +22,8 @@ class Work:
     skipped_schema_ids: set[int] = field(default_factory=set)
     # The table was complete throughout, so an inserted key cannot be in the mirror already.
     trusted: bool = False
+    # Every change in `ranges` committed below this.
+    end_lsn: int = 0
 
 
 def reload_remedy(table: object) -> str:
@@ -76,6 +78,7 @@ def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str)
             # The message topic has no table.
             if (owner := by_topic.get(written.topic)) and not _skips(owner, manifest):
                 works[owner.table].ranges.append(written)
+                works[owner.table].end_lsn = manifest.end_lsn
         for topic in manifest.incomplete & by_topic.keys():
             works[by_topic[topic].table].trusted = False
         state.next_offset, state.sequence = manifest.offset + 1, manifest.sequence

@@ -41,7 +41,7 @@ def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | Table
             entry.dropped = present.change == "dropped"
     if jump:
         for table in state.tables.keys() - catalog.keys():
-            state.tables[table].dropped = True
+            state.tables[table].dropped, state.tables[table].skip_below = True, 0
         # A batch that was begun is never finished.
         state.next_offset, state.sequence, state.batch = end, None, state.batch + 1
     ledger.publish(state, settled=False)

@@ -67,6 +67,11 @@ class TableBatch:
         try:
             found = staging.survey(staged, versions, trusted=trusted)
             staging.check(found, entry, ranges, records, staged)
+            if found.commit_lsn >= self.work.end_lsn:
+                raise GapError(
+                    f"{entry.topic} holds later changes than its manifests list: the topic was made again.",
+                    reload_remedy(entry.table),
+                )
             entry.offsets |= {number: span.end for number, span in spans.items()}
             changes = Changes(staged, versions, found, trusted)
             yield self._part(changes, f"_commit_lsn >= {entry.loaded_lsn}") if entry.loaded_lsn else changes
