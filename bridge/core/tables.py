@@ -69,7 +69,7 @@ class Tables:
     def begin_anew(self, shapes: Collection[TableShape], *, fill: bool) -> None:
         """Takes the shapes at a new slot's start. Nothing known from before that is trusted."""
         earlier = {name for name, state in self.states.items() if state.topic}
-        for name in self.states.keys() - {shape.table for shape in shapes}:
+        for name in sorted(self.states.keys() - {shape.table for shape in shapes}):
             self._drop(name)
             self.put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
         refusals = {shape.id: self.selection.refusal(shape) for shape in shapes}
@@ -79,7 +79,7 @@ class Tables:
         self._ports.topics.ensure([layout.topic for layout in layouts])
         for shape in shapes:
             if refusal := refusals[shape.id]:
-                self.put(TableState(self.selection.lasting(shape), refusal=refusal), "refused")
+                self._refuse_anew(self.selection.lasting(shape), refusal)
         for layout in layouts:
             name = layout.shape.table
             known = self.states.get(name, TableState(layout.shape))
@@ -209,6 +209,17 @@ class Tables:
     def _drop(self, name: TableName) -> None:
         if not self.states[name].dropped:
             self.put(replace(self.states[name], dropped=True, refusal=None, refill=None), "dropped")
+
+    def _refuse_anew(self, shape: TableShape, refusal: str) -> None:
+        """Its topic may hold earlier rows: it is listed as incomplete, and truncated once the table is captured."""
+        known = self.states.get(shape.table, TableState(shape))
+        if known.topic:
+            self._ports.topics.ensure([known.topic.name])
+            known = replace(known, topic=self._ports.topics.facts(known.topic.name).topic)
+        state = replace(
+            known, shape=shape, schema_fingerprint="", refusal=refusal, dropped=False, refill=None
+        )
+        self.put(state, "refused")
 
     def _add(self, old: TableState, layout: Layout, witnessed: bool) -> None:
         shape = layout.shape
