@@ -17,6 +17,8 @@ _KEYS = {"accounts": 400, "documents": 200}
 _WRITERS = 3
 _MOST_NEW_TABLES = 4
 _MOST_NEW_COLUMNS = 4
+# A lock that is never freed must first fail the campaign, and then not keep it from ending.
+_OPTIONS = "-c deadlock_timeout=50ms -c lock_timeout=200s"
 _STAMP = "stamp = nextval('oracle.stamps')"
 # What a busy application meets anyway: deadlocks, a key that was taken meanwhile, a server that is away.
 _EXPECTED = (psycopg.OperationalError, psycopg.errors.UniqueViolation)
@@ -70,7 +72,7 @@ class Workload:
             with (
                 contextlib.suppress(psycopg.OperationalError),
                 psycopg.connect(
-                    self._dsn, autocommit=True, prepare_threshold=None, options="-c deadlock_timeout=50ms"
+                    self._dsn, autocommit=True, prepare_threshold=None, options=_OPTIONS
                 ) as connection,
             ):
                 while not (connection.broken or self._stopping.wait(chance.uniform(0, 2 * pause))):
