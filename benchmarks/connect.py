@@ -54,19 +54,16 @@ class ConnectWorker(Server):
                 causes = [line for line in part["trace"].splitlines() if not line.startswith("\t")]
                 raise Failure("Debezium failed: " + " ".join(causes)[-1500:])
 
-    def halt(self, name: str) -> dict[str, Any]:
-        """Stops the connector, and returns its last offset."""
-
+    def halt(self, name: str) -> None:
         def stopped() -> bool:
             status = self._ask("GET", f"/connectors/{name}/status")
             return status["connector"]["state"] == "STOPPED" and not status["tasks"]
 
         self._ask("PUT", f"/connectors/{name}/stop")
         wait_for(stopped, "the connector to stop")
-        return self._ask("GET", f"/connectors/{name}/offsets")["offsets"][0]["offset"]
 
-    def resume(self, name: str) -> None:
-        self._ask("PUT", f"/connectors/{name}/resume")
+    def offset(self, name: str) -> dict[str, Any]:
+        return self._ask("GET", f"/connectors/{name}/offsets")["offsets"][0]["offset"]
 
     def remove(self, name: str) -> None:
         if name in self._ask("GET", "/connectors"):

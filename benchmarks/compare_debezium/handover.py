@@ -15,7 +15,6 @@ from benchmarks.contestants import Course, Debezium, Walbridge
 from benchmarks.stopwatch import await_streaming, running, watch
 from benchmarks.topics import offset_sum, partitions_of
 from benchmarks.waiting import Failure
-from bridge.jars.cache import say
 
 _WRITERS = 2
 _ACCOUNTS = 50
@@ -59,18 +58,26 @@ def _await_more(writer: Debezium | Walbridge) -> None:
 
 
 def _stop_between_transactions(debezium: Debezium) -> int:
-    worker = debezium.course.arena.worker
-    debezium.settings |= {"provide.transaction.metadata": "true", "poll.dispatch.interval.ms": 500}
+    worker, database = debezium.course.arena.worker, debezium.course.database
+    debezium.settings["provide.transaction.metadata"] = "true"
     debezium.start()
     _await_more(debezium)
-    for _ in range(50):
-        offset = worker.halt(debezium.name)
-        say(f"Debezium stopped at {offset['lsn']}, after {offset['messageType']}")
-        if offset["messageType"] == "COMMIT":
-            return offset["lsn_commit"]
-        worker.resume(debezium.name)
-        _await_more(debezium)
-    raise Failure(f"Debezium never stopped between two transactions. Its last offset: {offset}")
+
+    def has_caught_up() -> bool:
+        offset = worker.offset(debezium.name)
+        return offset["messageType"] == "COMMIT" and offset["lsn_commit"] > last_write
+
+    # Under constant writes its batches nearly always end inside a transaction.
+    with database.connection.transaction():
+        database.sql("LOCK TABLE entries, accounts IN SHARE MODE")
+        with psycopg.connect(database.dsn, autocommit=True) as other:
+            ((last_write,),) = other.execute("SELECT pg_current_wal_insert_lsn() - '0/0'")
+            other.execute("SELECT pg_logical_emit_message(true, 'handover', '')")
+        watch(debezium, has_caught_up, "an offset at the end of the last transaction", 0.2)
+        worker.halt(debezium.name)
+    if not has_caught_up():
+        raise Failure(f"Debezium stopped inside a transaction: {worker.offset(debezium.name)}")
+    return worker.offset(debezium.name)["lsn_commit"]
 
 
 def hand_over(arena: Arena) -> tuple[str, list[str]]:
@@ -80,7 +87,7 @@ def hand_over(arena: Arena) -> tuple[str, list[str]]:
         course = Course(arena, database, ["accounts", "entries"], snapshot=True)
         debezium = Debezium(course, "avro", {})
         debezium.enter()
-        arena.create_topics([f"{debezium.name}.transaction"], 1)
+        arena.create_topics([f"{debezium.name}.transaction", f"{debezium.name}.message"], 1)
         sections = {
             "postgres": {"publication": "dbz_publication", "slot": f"{debezium.name}_bridge"},
             "format": {"profile": "debezium"},
@@ -99,7 +106,7 @@ def hand_over(arena: Arena) -> tuple[str, list[str]]:
         records = read_records(arena, bridge.name)
         entries = [number for (number,) in database.sql("SELECT id FROM entries")]
         versions = dict(database.sql("SELECT id, version FROM accounts"))
-    by_bridge = Counter("overflow" in record.value for table in records.values() for record in table)
+    by_bridge = Counter("overflow" in record.value for record in records["entries"] + records["accounts"])
     summary = f"{by_bridge[False]:,} records by Debezium, then {by_bridge[True]:,} by walbridge"
     return summary, [
         *_entry_faults(records["entries"], entries),
