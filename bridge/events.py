@@ -100,6 +100,12 @@ class Change:
     old_is_whole: bool = False
 
 
+class Update(Change):
+    """Without an old row, only its class tells an update from an insert."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Truncate:
     relation_ids: tuple[int, ...]

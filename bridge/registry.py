@@ -44,6 +44,8 @@ class Registry:
         self._client.close()
 
     def lookup(self, subject: str, schema: AvroSchema) -> int | None:
+        # Only here, so that a stop never comes between lifting a subject's level and putting it back.
+        self._pulse()
         found = self._call("POST", f"/subjects/{_escape(subject)}", {"schema": json.dumps(schema)})
         return None if found is None else self._id_in(found)
 
@@ -106,7 +108,6 @@ class Registry:
 
     def _call(self, method: str, path: str, body: object = None) -> Any:
         """None where the registry says that it has no such thing."""
-        self._pulse()
         try:
             response = self._client.request(method, path, content=None if body is None else json.dumps(body))
         except httpx.HTTPError as error:

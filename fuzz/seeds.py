@@ -19,9 +19,9 @@ from bridge.events import (
     RelationColumn,
     Truncate,
     TypeName,
+    Update,
 )
 from bridge.stack import PostgresServer
-from bridge.wire.messages import Update
 from fuzz.inputs import SEPARATOR, Form, Input
 from fuzz.targets import BEGIN, COMMIT, TABLE
 from tests.avro.values import KINDS

@@ -14,11 +14,22 @@ from bridge.avro.rows import Image
 from bridge.avro.schemas import message_schemas
 from bridge.catalog.shape import TableName
 from bridge.errors import ProtocolError
-from bridge.events import UNCHANGED, Begin, Change, Commit, Keepalive, Message, Origin, Plugin, Row, Truncate
+from bridge.events import (
+    UNCHANGED,
+    Begin,
+    Change,
+    Commit,
+    Keepalive,
+    Message,
+    Origin,
+    Plugin,
+    Row,
+    Truncate,
+    Update,
+)
 from bridge.formats import header
 from bridge.mapping.codec import Options
 from bridge.wire.copy import decode_row
-from bridge.wire.messages import Update
 from bridge.wire.reader import Buffer
 from bridge.wire.walsender import decode_frame
 

@@ -37,7 +37,14 @@ def reads_alike(one: TableShape, other: TableShape) -> bool:
 
     def essence(shape: TableShape) -> object:
         columns = [(column.number, column.name, column.type) for column in shape.columns]
-        return shape.id, shape.table, columns, shape.key, [part.id for part in shape.partitions]
+        return (
+            shape.id,
+            shape.table,
+            columns,
+            shape.key,
+            shape.row_filter,
+            [part.id for part in shape.partitions],
+        )
 
     return essence(one) == essence(other)
 

@@ -21,6 +21,8 @@ class ShapeNote:
     shape: TableShape
     # Written by the event trigger inside the DDL's own transaction, not found later by looking.
     witnessed: bool
+    # False where the DDL only touched a type or the schema of the table.
+    locked: bool = True
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,13 @@ class Rewritten:
 
 
 @dataclass(frozen=True)
+class Unknown:
+    """A table was altered by a transaction whose snapshot does not show the result."""
+
+    id: int
+
+
+@dataclass(frozen=True)
 class Mark:
     label: str
 
@@ -48,13 +57,16 @@ class SnapshotRequest:
     name: str
     where: str | None
     reset: bool
+    # The bridge runs `where` as SQL, so its id, which Kafka's readers know, is not proof enough.
+    signature: str = ""
 
 
-Note: TypeAlias = ShapeNote | Gone | Rewritten | Mark | SnapshotRequest
+Note: TypeAlias = ShapeNote | Gone | Rewritten | Unknown | Mark | SnapshotRequest
 
-_PLAIN_KINDS: dict[str, type[Gone | Rewritten | Mark | SnapshotRequest]] = {
+_PLAIN_KINDS: dict[str, type[Gone | Rewritten | Unknown | Mark | SnapshotRequest]] = {
     "gone": Gone,
     "rewritten": Rewritten,
+    "unknown": Unknown,
     "mark": Mark,
     "snapshot": SnapshotRequest,
 }
@@ -79,7 +91,7 @@ def decode_note(bridge_id: str, content: bytes, encoding: str) -> Note | None:
             return None
         kind = fields.pop("kind")
         if kind == "shape":
-            return ShapeNote(shape_from(fields["table"]), fields["witnessed"])
+            return ShapeNote(shape_from(fields["table"]), fields["witnessed"], fields.get("locked", True))
         return _PLAIN_KINDS[kind](**fields)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ProtocolError(

@@ -1,6 +1,6 @@
 """Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from bridge.catalog.shape import Column, Layout, Partition, TableName, TableShape, quote
@@ -62,7 +62,8 @@ class Selection:
         publication = quote(self._config.postgres.publication or self._config.slot)
         return (
             f"publication {publication} does not publish all of its inserts, updates, deletes and truncates: "
-            f"ALTER PUBLICATION {publication} ADD TABLE {shape.table.sql};"
+            f"ALTER PUBLICATION {publication} ADD TABLE {shape.table.sql}; "
+            "or, if it has the table, SET (publish = 'insert, update, delete, truncate');"
         )
 
     def layout(self, shape: TableShape, topic: str) -> Layout:
@@ -112,23 +113,35 @@ class Selection:
         table = shape.table
         columns = tuple(
             replace(column, default=None)
-            if column.default and (self.hides(table, column.name) or not self._publishes(table, column))
+            if column.default and (self._hides(table, column.name) or not self._publishes(table, column))
             else column
             for column in shape.columns
         )
         parts = tuple(replace(part, empty=False) for part in shape.partitions)
         return replace(shape, columns=columns, partitions=parts)
 
-    def hides(self, table: TableName, column: str) -> bool:
-        return any_matches(self._excluded, *table, column) or any_matches(self._hashed, *table, column)
+    def check_still_hidden(self, old: TableShape, table: TableName, names: Mapping[int, str]) -> None:
+        """Rows of `old` are about to be published as `table`, with these names for its columns' numbers."""
+        for column in old.columns if self.wants(table) else ():
+            name = names.get(column.number)
+            if name is not None and self._hides(old.table, column.name) and not self._hides(table, name):
+                raise SetupError(
+                    f"The hidden column {old.table}.{quote(column.name)} is now {table}.{quote(name)}, "
+                    "which would publish its values.",
+                    "Add the new name to columns.exclude or columns.hash, or the table to postgres.exclude_tables.",
+                )
+
+    def _hides(self, table: TableName, column: str) -> bool:
+        return not self._selects(table, column) or any_matches(self._hashed, *table, column)
+
+    def _selects(self, table: TableName, column: str) -> bool:
+        if any_matches(self._excluded, *table, column):
+            return False
+        return not any_matches(self._included, *table) or any_matches(self._included, *table, column)
 
     def _publishes(self, table: TableName, column: Column) -> bool:
-        if any_matches(self._excluded, *table, column.name):
-            return False
-        # Outside a publication's column list, which is a selection like ours.
-        if not column.streamed and not column.generated:
-            return False
-        return not any_matches(self._included, *table) or any_matches(self._included, *table, column.name)
+        # What is neither streamed nor generated is outside a publication's column list, a selection like ours.
+        return self._selects(table, column.name) and (column.streamed or column.generated)
 
     def _message_key(self, shape: TableShape) -> tuple[str, ...]:
         key = next((key for pattern, key in self._keys if pattern.matches(*shape.table)), None)
@@ -151,6 +164,8 @@ class Selection:
 
     def _identity_problem(self, shape: TableShape, part: Partition) -> str | None:
         alter = f"ALTER TABLE {TableName(part.schema, part.name).sql}"
+        if part.identity == "v":
+            return f"REPLICA IDENTITY FULL cannot be published with a virtual column: {alter} REPLICA IDENTITY DEFAULT;"
         if part.identity == "f":
             if self._plugin == "pgoutput":
                 return None

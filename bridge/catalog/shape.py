@@ -79,7 +79,7 @@ class Partition:
     name: str
     # What the slot is told about it.
     published: Literal["all", "inserts", "nothing"] = "all"
-    # pg_class.relreplident
+    # pg_class.relreplident, or "v" for FULL on a table with a virtual generated column
     identity: str = "d"
     # The columns that identify an old row, in index order; none under FULL.
     identity_columns: tuple[str, ...] = ()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from bridge.catalog.shape import TableName
 from bridge.core.filling import Filling, can_use_watermarks
+from bridge.errors import SetupError
 
 _COMMIT_SECONDS = 0.5
 # Making a slot waits for running transactions. Tables that are already streaming wait no longer than this.
@@ -68,7 +69,10 @@ class ExportedSnapshots:
         # Just below the first commit LSN that the stream can have, so that these rows sort before its changes.
         self._tables.position = lsn - 1
         for name in [name for name in self._tables.to_fill if self.takes(name)]:
-            yield from self._read_table(name, lsn)
+            try:
+                yield from self._read_table(name, lsn)
+            except SetupError as error:
+                filling.give_up(name, error)
         filling.ports.source.close_export()
         filling.output.commit(lsn)
 

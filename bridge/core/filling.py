@@ -10,6 +10,7 @@ from bridge.config import Config
 from bridge.core.output import Output
 from bridge.core.ports import ChunkRequest, Ports
 from bridge.core.tables import Tables
+from bridge.errors import SetupError
 from bridge.mapping.columns import has_binary
 
 
@@ -65,6 +66,14 @@ class Filling:
     def record(self, name: TableName, refill: Refill | None) -> None:
         state = replace(self.tables.states[name], refill=refill)
         self.tables.put(state, "snapshot_progress" if refill else "snapshot_done")
+
+    def give_up(self, name: TableName, error: SetupError) -> None:
+        """One bad condition must not stop every table, again after each restart. Any other failure does."""
+        refill = self.refill(name)
+        if refill.where is None:
+            raise error
+        failed = replace(refill, reason=f"its snapshot failed: {error.cause}", wanted=False)
+        self.tables.put(replace(self.tables.states[name], refill=failed), "incomplete")
 
     def _text_columns(self, layout: Layout) -> frozenset[str]:
         # Once the stream has fallen back to text, only plain built-in types are still trusted in binary.

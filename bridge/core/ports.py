@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from bridge.avro.records import Bucket
+from bridge.catalog.notes import SnapshotRequest
 from bridge.catalog.shape import Layout, PgType, TableShape
 from bridge.catalog.state import Topic
 from bridge.checkpoint import Range
@@ -106,6 +107,9 @@ class Source(Protocol):
 
     def mark(self, label: str) -> None:
         """Commits a transaction that shows in the stream as a `Mark`."""
+
+    def has_signed(self, request: SnapshotRequest) -> bool:
+        """Whether the request comes from someone who can log in as the bridge does."""
 
     def writers(self, shape: TableShape) -> set[str]:
         """The transactions that have written to the table and are not yet visible."""

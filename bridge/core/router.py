@@ -1,6 +1,7 @@
 """Handles what the transcoder hands back: relations, notes, truncates, origins and messages."""
 
 import json
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +23,8 @@ from bridge.errors import GapError, ProtocolError, TextValuesNeeded
 from bridge.events import Change, Datum, Event, Message, Origin, Relation, Startup, Truncate
 from bridge.mapping.columns import has_binary
 from bridge.wire.pglogical import check_startup
+
+log = logging.getLogger(__name__)
 
 _QUEUE = TableName("pglogical", "queue")
 
@@ -236,6 +239,10 @@ class Router:
 
     def _note(self, content: bytes) -> None:
         match notes.decode_note(self._bridge_id, content, self._options.encoding):
+            case notes.ShapeNote(shape, locked=False):
+                self._tables.accept_if_current(shape)
+            case notes.Unknown(relation_id):
+                self._tables.lose_track(relation_id)
             case notes.ShapeNote(shape, witnessed):
                 self._unchecked -= relation_ids(shape)
                 self._accept(shape, witnessed=witnessed)
@@ -245,6 +252,8 @@ class Router:
                 self._tables.rewritten(relation_id, transaction.xid)
             case notes.Mark(label):
                 self.on_mark(label)
+            case notes.SnapshotRequest(where=str()) as request if not self._ports.source.has_signed(request):
+                log.error("ignored a snapshot request that was not signed with the bridge's password")
             case notes.SnapshotRequest(schema, name, where, reset):
                 refill = Refill("a snapshot was asked for", reset=reset, where=where)
                 self._tables.want_snapshot(TableName(schema, name), refill)

@@ -7,13 +7,12 @@ from dataclasses import replace
 from bridge.avro.transcoder import Transcoder
 from bridge.catalog.drift import Drift, drift, is_empty, rewritten_key
 from bridge.catalog.selection import Selection
-from bridge.catalog.shape import Layout, TableName, TableShape, quote
+from bridge.catalog.shape import Layout, TableName, TableShape
 from bridge.catalog.state import Refill, TableChange, TableState
 from bridge.checkpoint import TableEvent
 from bridge.config import Config
 from bridge.core.contracts import Contracts
 from bridge.core.ports import Ports
-from bridge.errors import SetupError
 from bridge.mapping.codec import Options
 
 log = logging.getLogger(__name__)
@@ -104,6 +103,7 @@ class Tables:
                 self.accept(state.shape, witnessed=True)
 
     def accept(self, shape: TableShape, *, witnessed: bool) -> None:
+        self._check_still_hidden(shape)
         for relation_id in (shape.id, *(part.id for part in shape.partitions)):
             # The table had another name, or was a table of its own before it became a partition.
             owner = self.owner_of(relation_id)
@@ -130,6 +130,17 @@ class Tables:
         elif state and not maybe_attached:
             rest = tuple(part for part in state.shape.partitions if part.id != relation_id)
             self.accept(replace(state.shape, partitions=rest), witnessed=True)
+
+    def accept_if_current(self, shape: TableShape) -> None:
+        """For a shape that was read without a lock: DDL may have come between, and then a later look mends it."""
+        known = self.owner_of(shape.id)
+        if known and _structure(known.shape) == _structure(shape):
+            self.accept(shape, witnessed=True)
+
+    def lose_track(self, relation_id: int) -> None:
+        if (state := self.owner_of(relation_id)) and state.captured:
+            why = "it was altered in a transaction with an outdated snapshot, and waits for the next look"
+            self.put(replace(state, refusal=why, refill=None), "refused")
 
     def rewritten(self, relation_id: int, xid: int) -> None:
         if state := self.owner_of(relation_id):
@@ -217,7 +228,12 @@ class Tables:
             self._ports.topics.ensure([known.topic.name])
             known = replace(known, topic=self._ports.topics.facts(known.topic.name).topic)
         state = replace(
-            known, shape=shape, schema_fingerprint="", refusal=refusal, dropped=False, refill=None
+            known,
+            shape=self.selection.lasting(shape),
+            schema_fingerprint="",
+            refusal=refusal,
+            dropped=False,
+            refill=None,
         )
         self.put(state, "refused")
 
@@ -233,7 +249,6 @@ class Tables:
             self.truncate(shape.table, 0)
 
     def _alter(self, old: TableState, layout: Layout, witnessed: bool) -> None:
-        self._check_still_hidden(old, layout)
         state = self.contracts.settle(old, replace(layout, shape=self.selection.lasting(layout.shape)))
         if state == old:
             return
@@ -247,21 +262,30 @@ class Tables:
         if worst and (worst.reset or not (witnessed and is_empty(layout.shape))):
             self.mark_incomplete(layout.shape.table, worst)
 
-    def _check_still_hidden(self, old: TableState, layout: Layout) -> None:
-        table = layout.shape.table
-        names = {column.number: column.name for column in old.shape.columns}
-        for column in layout.columns:
-            was = names.get(column.number, column.name)
-            if self.selection.hides(table, was) and not self.selection.hides(table, column.name):
-                raise SetupError(
-                    f"The hidden column {quote(was)} of {table} was renamed to {quote(column.name)}, "
-                    "which would publish its values.",
-                    "Add the new name to columns.exclude or columns.hash, or remove the old one.",
-                )
+    def _check_still_hidden(self, shape: TableShape) -> None:
+        """Patterns go by name, so a rename or a detached partition could carry hidden values past them."""
+        owner = self.owner_of(shape.id)
+        earlier = (
+            [owner] if owner else [state for state in self.states.values() if state.shape.id == shape.id]
+        )
+        for old in (state.shape for state in earlier):
+            # A partition's columns have the names of its root's, but numbers of their own.
+            columns = shape.columns if old.id == shape.id else old.columns
+            self.selection.check_still_hidden(old, shape.table, {one.number: one.name for one in columns})
+            for left in relation_ids(old) - relation_ids(shape) if old.id == shape.id else ():
+                if detached := self._ports.source.shape_today(left):
+                    self.selection.check_still_hidden(
+                        old, detached.table, {one.number: one.name for one in old.columns}
+                    )
 
 
 def relation_ids(shape: TableShape) -> set[int]:
     return {shape.id, *(part.id for part in shape.partitions)}
+
+
+def _structure(shape: TableShape) -> object:
+    columns = [(column.number, column.name, column.stamp) for column in shape.columns]
+    return columns, shape.key, [(part.id, part.identity, part.published) for part in shape.partitions]
 
 
 def _outline(state: TableState) -> object:

@@ -5,7 +5,6 @@ that the stream brings before that mark is at least as new as its place in the c
 is left at the mark is published there. The stream's own position at the read serves as the low watermark.
 """
 
-import logging
 from collections import deque
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -22,8 +21,6 @@ from bridge.errors import SetupError
 from bridge.events import UNCHANGED, Cell, Change, Datum, Relation, Row
 from bridge.mapping.columns import codec_for
 from bridge.wire.copy import decode_row
-
-log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 24 << 20
 # What Python spends on holding one row and its key.
@@ -188,13 +185,7 @@ class WatermarkSnapshots:
         try:
             self._read(job)
         except SetupError as error:
-            refill = self._filling.refill(job.table)
-            if refill.where is None:
-                raise
-            # One bad condition must not stop every table, again after each restart.
-            log.error("snapshot given up", extra={"table": str(job.table), "why": error.cause})
-            failed = replace(refill, reason=f"its snapshot failed: {error.cause}", wanted=False)
-            self._tables.put(replace(self._tables.states[job.table], refill=failed), "incomplete")
+            self._filling.give_up(job.table, error)
 
     def _read(self, job: _Job) -> None:
         filling, started = self._filling, self._clock.monotonic()

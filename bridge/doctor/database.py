@@ -77,6 +77,12 @@ def _capacity(connection: Connection, config: Config) -> Iterator[Finding]:
 
 
 def _failover(connection: Connection, config: Config) -> Iterator[Finding]:
+    if "*" in (_setting(connection, "synchronous_standby_names") or ""):
+        yield Finding(
+            "failed",
+            "synchronous_standby_names has a *, so commits could wait for the bridge in place of a standby.",
+            "Run ALTER SYSTEM SET synchronous_standby_names with the standbys' own names.",
+        )
     if "," not in connection_parameters(config).get("host", ""):
         return
     synchronized = _setting(connection, "synchronized_standby_slots")

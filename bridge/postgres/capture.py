@@ -1,5 +1,7 @@
 """What makes the database feed the slot: the event trigger where the role may have one, and the publications."""
 
+import hashlib
+
 import psycopg
 from psycopg import sql
 
@@ -76,6 +78,12 @@ def send_note(connection: Connection, plugin: Plugin, note: str) -> None:
             # With no transaction id the commit would not be flushed, and the stream would bring it late.
             query = "SELECT pg_logical_emit_message(true, %s, %s::text), pg_current_xact_id()"
             connection.execute(query, [notes.MESSAGE_PREFIX, note])
+
+
+def sign(connection: Connection, request: notes.SnapshotRequest) -> str:
+    """Slow to compute, because other readers of the WAL see it and must not guess the password from it."""
+    content = repr((request.schema, request.name, request.where)).encode()
+    return hashlib.pbkdf2_hmac("sha256", connection.info.password.encode(), content, 200_000).hex()
 
 
 class Capture:

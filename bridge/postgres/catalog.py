@@ -9,7 +9,7 @@ from bridge.config import Config
 from bridge.events import Plugin
 from bridge.postgres import queries
 from bridge.postgres.connection import Connection, one_value
-from bridge.postgres.errors import explained
+from bridge.postgres.errors import Locked, explained
 
 _TABLES_AT_ONCE = 200
 
@@ -53,6 +53,18 @@ class Catalog:
 
     def shapes(self, tables: Sequence[int]) -> list[TableShape]:
         return [shape_from(table) for table in self.describe(tables)]
+
+    def shapes_unless_locked(self, tables: Sequence[int]) -> tuple[list[TableShape], set[int]]:
+        """Describing a table waits for DDL on it. Returns the others, and the ids of those."""
+        try:
+            with explained(), self.connection.transaction():
+                self.connection.execute("SET LOCAL lock_timeout = '200ms'")
+                return self.shapes(tables), set()
+        except Locked:
+            if len(tables) == 1:
+                return [], set(tables)
+        halves = [self.shapes_unless_locked(half) for half in (tables[::2], tables[1::2])]
+        return halves[0][0] + halves[1][0], halves[0][1] | halves[1][1]
 
     def shape_today(self, relation_id: int, *, measure: bool = False) -> TableShape | None:
         with explained("reading the catalog"):

@@ -67,7 +67,6 @@ class CopyChunk:
         self._doing = f"reading {shape.table}"
         self._copying = False
         with explained(self._doing):
-            self._find_operators()
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
                    FROM pg_class WHERE oid = ANY (%s::oid[])""",
@@ -114,20 +113,24 @@ class CopyChunk:
             with contextlib.suppress(psycopg.Error):
                 self._connection.execute("ROLLBACK")
 
-    def _find_operators(self) -> None:
-        """A key such as citext must be compared by its extension's operators, as its index and ORDER BY do."""
-        types = (self._shape.column(name).type for name in self._shape.key)
-        if schemas := sorted({quote(kind.schema) for kind in types if kind.extension}):
-            self._connection.execute(
-                f"SET LOCAL search_path = pg_catalog, {', '.join(schemas)}, pg_temp".encode()
-            )
-
-    def _literal(self, key: Sequence[str]) -> str:
-        # Untyped literals take the columns' types and collations.
-        return "(" + ", ".join(sql.Literal(part).as_string(self._connection) for part in key) + ")"
-
     def _compare(self, operator: str, key: Sequence[str]) -> str:
-        return f"({self._key}) {operator} {self._literal(key)}"
+        """Untyped literals take the columns' types and collations."""
+        literals = [sql.Literal(part).as_string(self._connection) for part in key]
+        types = [self._shape.column(name).type for name in self._shape.key]
+        homes = [kind.schema if kind.extension and kind.kind == "base" else "pg_catalog" for kind in types]
+        if set(homes) == {"pg_catalog"}:
+            return f"({self._key}) {operator} ({', '.join(literals)})"
+        # A key such as citext is ordered by its extension's operators. Their schema stays off the search
+        # path, where others could put functions, so the comparison of rows is spelt out.
+        condition = ""
+        for name, home, literal in reversed(list(zip(self._shape.key, homes, literals, strict=True))):
+            same, beyond, last = (
+                f"{quote(name)} OPERATOR({quote(home)}.{sign}) {literal}"
+                for sign in ("=", operator[0], operator)
+            )
+            tie = f"{same} AND {condition}"
+            condition = f"({last if not condition else tie if operator == '=' else f'{beyond} OR {tie}'})"
+        return condition
 
     def _conditions(self) -> list[str]:
         request = self._request

@@ -11,7 +11,7 @@ from bridge import tls
 from bridge.core.recovery import gap
 from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
 
-_PASSING_STATES = ("08", "40", "53", "55P03", "55006", "57", "25006")
+_PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
 _DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."
 _SSL_REQUEST = struct.pack(">ii", 8, 80877103)
 _LOST_SNAPSHOT = re.compile(
@@ -44,11 +44,18 @@ _REMEDIES_BY_STATE = {
 }
 
 
+class Locked(Unavailable):
+    """A lock was not granted in time."""
+
+
 def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
     text = error.diag.message_primary or str(error)
     # libpq repeats itself for each address and for each attempt with and without TLS.
     text = text.split("Multiple connection attempts failed")[0]
     text = " ".join(text.split()).removeprefix("connection failed: ").rstrip(".")
+    if (error.sqlstate or "").startswith("22"):
+        # These quote the offending value, which may be that of a hidden column.
+        text = f"a value did not suit the query ({type(error).__name__})"
     cause = f"PostgreSQL{f', while {doing}' if doing else ''}: {text}."
     state = error.sqlstate or ""
     if not state and (server := _UNVERIFIED.search(text)):
@@ -61,6 +68,8 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
         return gap(cause.rstrip("."))
     if _LOST_SNAPSHOT.match(text):
         return Unavailable(cause, "The connection that exported the snapshot has ended.")
+    if state == "55P03":
+        return Locked(cause)
     if state in _REMEDIES_BY_STATE:
         return SetupError(cause, _REMEDIES_BY_STATE[state])
     # libpq calls a socket invalid once the server has closed it.

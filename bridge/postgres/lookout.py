@@ -34,8 +34,9 @@ class Lookout:
         for table_id in changed:
             if table_id not in today:
                 capture.send(Gone(table_id, maybe_attached=True))
-        busy = set()
-        for shape in capture.catalog.shapes([table_id for table_id in changed if table_id in today]):
+        present = [table_id for table_id in changed if table_id in today]
+        shapes, busy = capture.catalog.shapes_unless_locked(present) if present else ([], set())
+        for shape in shapes:
             state = known.get(shape.id)
             if state and state.shape == capture.selection.lasting(shape) and self._is_enrolled_rightly(state):
                 continue

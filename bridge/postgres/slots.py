@@ -109,9 +109,13 @@ def drop_slot(connection: Connection, name: str) -> None:
             connection.execute("SELECT pg_drop_replication_slot(%s)", [name])
 
 
-def copy_slot(connection: Connection, source: str, name: str) -> None:
+def copy_slot(replication: Connection, source: str, name: str) -> None:
     with explained(f"copying the slot {source}"):
-        connection.execute("SELECT pg_copy_logical_replication_slot(%s, %s, false)", [source, name])
+        replication.execute("SELECT pg_copy_logical_replication_slot(%s, %s, false)", [source, name])
+        if replication.info.server_version >= _FAILOVER_SLOTS:
+            replication.execute(
+                sql.SQL("ALTER_REPLICATION_SLOT {} (FAILOVER true)").format(sql.Identifier(name))
+            )
 
 
 def create_slot(

@@ -1,16 +1,17 @@
 """The database as the core sees it, beside the stream."""
 
+import hmac
 from collections.abc import Callable
 from contextlib import ExitStack
 
 import psycopg
 
 from bridge.catalog.drift import reads_alike
-from bridge.catalog.notes import Mark
+from bridge.catalog.notes import Mark, SnapshotRequest
 from bridge.catalog.shape import PgType, TableShape
 from bridge.config import Config
 from bridge.core.ports import Chunk, ChunkRequest
-from bridge.postgres.capture import Capture
+from bridge.postgres.capture import Capture, sign
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import explained
@@ -39,6 +40,11 @@ class PostgresSource:
 
     def mark(self, label: str) -> None:
         self._capture.send(Mark(label))
+
+    def has_signed(self, request: SnapshotRequest) -> bool:
+        return hmac.compare_digest(
+            str(request.signature).encode(), sign(self._catalog.connection, request).encode()
+        )
 
     def writers(self, shape: TableShape) -> set[str]:
         # A transaction keeps its locks until queries can see its commit. Its id outlasts a PREPARE.

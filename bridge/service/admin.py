@@ -15,7 +15,7 @@ from bridge.errors import ConfigError, SetupError
 from bridge.kafka.state import read_state
 from bridge.patterns import Pattern
 from bridge.postgres import slots
-from bridge.postgres.capture import Capture, choose_plugin, installation_sql, send_note
+from bridge.postgres.capture import Capture, choose_plugin, installation_sql, send_note, sign
 from bridge.postgres.catalog import Catalog
 from bridge.postgres.chunks import check_condition
 from bridge.postgres.connection import Connection, connect
@@ -117,6 +117,7 @@ def request_snapshots(
         lsn = slots.slot_usage(connection, config.slot)[0]
         for state in tables:
             request = SnapshotRequest(*state.shape.table, where, reset)
+            request = replace(request, signature=sign(connection, request)) if where else request
             send_note(connection, checkpoint.plugin, encode_note(checkpoint.bridge_id, request))
     return lsn
 

@@ -70,7 +70,8 @@ def prepare(link: Link, *, rebuild: bool = False, handover: Handover | None = No
     capture.register()
     _enrol(link, capture, selected)
     if handover:
-        slots.copy_slot(control, handover.slot, config.slot)
+        with link.lease.paused():
+            slots.copy_slot(link.replication, handover.slot, config.slot)
         shapes = _selected_shapes(capture)
     else:
         with link.lease.paused(), explained():

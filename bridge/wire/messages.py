@@ -3,14 +3,8 @@
 from collections.abc import Callable
 
 from bridge.errors import ProtocolError
-from bridge.events import UNCHANGED, Begin, Cell, Change, Commit, Datum, Row
+from bridge.events import UNCHANGED, Begin, Cell, Change, Commit, Datum, Row, Update
 from bridge.wire.reader import Reader
-
-
-class Update(Change):
-    """An update. Without an old row, only its class tells it from an insert."""
-
-    __slots__ = ()
 
 
 def read_begin(reader: Reader) -> Begin:

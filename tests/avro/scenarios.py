@@ -7,9 +7,21 @@ from typing import Any, NamedTuple
 from bridge.avro import twin
 from bridge.avro.plan import RowPlan
 from bridge.errors import DataError, ProtocolError, TextValuesNeeded
-from bridge.events import UNCHANGED, Begin, Cell, Change, Commit, Datum, Event, Keepalive, Origin, Plugin, Row
+from bridge.events import (
+    UNCHANGED,
+    Begin,
+    Cell,
+    Change,
+    Commit,
+    Datum,
+    Event,
+    Keepalive,
+    Origin,
+    Plugin,
+    Row,
+    Update,
+)
 from bridge.mapping.encodings import python_encoding
-from bridge.wire.messages import Update
 from tests.avro.tables import columns, plan_for
 from tests.avro.values import KINDS, mutated
 from tests.support.frames import copy_row, frame

@@ -13,9 +13,8 @@ import pytest
 from bridge.avro import _compiled, twin
 from bridge.avro.plan import RowPlan
 from bridge.catalog.shape import Column
-from bridge.events import UNCHANGED, Begin, Change, Commit, Datum
+from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Update
 from bridge.mapping.codec import Fast
-from bridge.wire.messages import Update
 from tests.avro.scenarios import Script, random_script, replay
 from tests.avro.tables import columns, plan_for
 from tests.avro.values import KINDS, mutated

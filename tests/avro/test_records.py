@@ -12,9 +12,20 @@ from bridge.avro.plan import RowPlan
 from bridge.avro.records import partition_for
 from bridge.avro.schemas import message_schemas, table_schemas
 from bridge.errors import DataError, ProtocolError
-from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Event, Keepalive, Message, Origin, Truncate
+from bridge.events import (
+    UNCHANGED,
+    Begin,
+    Change,
+    Commit,
+    Datum,
+    Event,
+    Keepalive,
+    Message,
+    Origin,
+    Truncate,
+    Update,
+)
 from bridge.mapping.codec import Overflow
-from bridge.wire.messages import Update
 from tests.avro.tables import KEY_SCHEMA_ID, VALUE_SCHEMA_ID, ApacheReader, columns, plan_for
 from tests.avro.values import KINDS
 from tests.support.frames import copy_row, frames, text_row

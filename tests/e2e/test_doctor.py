@@ -19,7 +19,13 @@ def test_a_healthy_bridge_passes_before_and_after_init(bridge):
 
 
 def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path):
-    settings = {"wal_level": "replica", "max_replication_slots": "1", "shared_preload_libraries": ""}
+    settings = {
+        "wal_level": "replica",
+        "max_replication_slots": "1",
+        "synchronous_standby_names": "*",
+        "synchronous_commit": "local",
+        "shared_preload_libraries": "",
+    }
     with PostgresServer(tmp_path / "postgres", settings=settings) as server:
         bridge = make_bridge("pgoutput", dsn=server.dsn, registry_at=f"http://127.0.0.1:{free_port()}")
         bridge.sql(
@@ -33,7 +39,7 @@ def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path)
         )
         unsafe = NewTopic(f"{bridge.name}.commits", 1, config={"unclean.leader.election.enable": "true"})
         bridge.admin.create_topics([unsafe])[unsafe.topic].result()
-        report = bridge.cli("doctor", expect=1).stdout
+        report = bridge.cli("doctor", expect=1, env={"PATH": "", "JAVA_HOME": ""}).stdout
     for remedy in (
         "ALTER SYSTEM SET wal_level = logical",
         "ALTER SYSTEM SET max_replication_slots",
@@ -50,6 +56,8 @@ def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path)
         "unclean.leader.election.enable=false",
         "Cannot reach the registry",
         "pyspark==",
+        "apt install openjdk-17",
+        "ALTER SYSTEM SET synchronous_standby_names",
     ):
         assert remedy in report
     assert "hunter2" not in report

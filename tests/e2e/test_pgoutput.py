@@ -59,6 +59,13 @@ def test_snapshots_and_generated_columns_on_other_versions(other_version):
     bridge.catch_up()
     bridge.assert_replica_equals_source("t")
     if other_version.version == 18:
+        bridge.sql(
+            "CREATE TABLE whole (n int, v int GENERATED ALWAYS AS (n) VIRTUAL)",
+            "ALTER TABLE whole REPLICA IDENTITY FULL",
+            "INSERT INTO whole VALUES (1); UPDATE whole SET n = 2",
+        )
+        bridge.catch_up()
+        assert "virtual column" in bridge.table_status("whole")["incomplete"]
         bridge.sql("ALTER TABLE t ADD unreal int GENERATED ALWAYS AS (id + 1) VIRTUAL")
         with pytest.raises(SetupError, match='generated column "unreal"'):
             bridge.catch_up()
@@ -117,7 +124,9 @@ def test_logical_messages_arrive_once_and_forged_notes_are_ignored(make_bridge):
     forged = (
         '{"to": "a guess", "kind": "snapshot", "schema": "public", "name": "t", "where": null, "reset": true}'
     )
+    unsigned = forged.replace("a guess", bridge.commits()[-1]["bridge_id"]).replace("null", '"id > 0"')
     bridge.sql(
+        f"SELECT pg_logical_emit_message(true, 'walbridge', '{unsigned}')",
         "INSERT INTO t VALUES (1); SELECT pg_logical_emit_message(true, 'outbox', 'inside')",
         "BEGIN; SELECT pg_logical_emit_message(true, 'outbox', 'never'); "
         "SELECT pg_logical_emit_message(false, 'audit', '\\x00ff'::bytea); ROLLBACK",

@@ -98,6 +98,7 @@ def test_the_commands_of_a_first_day(bridge):
     changes = [json.loads(line) for line in bridge.cli("tail", "--json", "--no-follow").stdout.splitlines()]
     assert sorted(change["op"] for change in changes) == ["r", "r", "t", "u"]
     assert 'update id=1 a b="y"' in bridge.cli("tail", "t", "--no-follow").stdout
+    bridge.spawn("status", "--watch", "--json").wait_for_output('"running": true', times=2).kill()
     assert "starting again" not in running.output
     running.stop()
 

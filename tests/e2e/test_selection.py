@@ -59,11 +59,22 @@ def test_a_hidden_column_cannot_escape_by_a_typo_or_a_rename(make_bridge):
     bridge.configure(columns={"exclude": ["users.password"]})
     bridge.catch_up()
     bridge.sql("ALTER TABLE users RENAME password TO passphrase; INSERT INTO users VALUES (1, 'secret')")
-    with pytest.raises(SetupError, match=r'"password" of public\.users was renamed'):
+    with pytest.raises(SetupError, match=r'is now public\.users\."passphrase"'):
         bridge.catch_up()
     bridge.configure(columns={"exclude": ["users.password", "users.passphrase"]})
     bridge.catch_up()
     assert [change["after"] for change in bridge.changes("users")] == [{"id": 1}]
+
+    bridge.sql("ALTER TABLE users RENAME TO customers")
+    with pytest.raises(SetupError, match=r"is now public\.customers"):
+        bridge.catch_up()
+    bridge.configure(columns={"exclude": ["*.*.passphrase", "parted.secret"]})
+    bridge.sql("CREATE TABLE parted (id int PRIMARY KEY, secret text) PARTITION BY RANGE (id)")
+    bridge.sql("CREATE TABLE part PARTITION OF parted DEFAULT")
+    bridge.catch_up()
+    bridge.sql("ALTER TABLE parted DETACH PARTITION part")
+    with pytest.raises(SetupError, match=r'is now public\.part\."secret"'):
+        bridge.catch_up()
 
 
 def test_a_changed_selection_takes_effect_at_the_next_start(any_bridge, caplog):

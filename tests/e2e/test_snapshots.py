@@ -148,6 +148,11 @@ def test_keys_of_any_type_and_collation_resume_at_the_last_chunk(make_bridge, mo
         "by_pair": ("a int, b date, PRIMARY KEY (b, a)", "i % 7, date '2000-01-01' + i / 7", ("b", "a")),
         "by_text": ('a text COLLATE "und-x-icu" PRIMARY KEY', words, ("a",)),
         "by_citext": ("a citext PRIMARY KEY", words, ("a",)),
+        "by_both": (
+            "a int, b citext, PRIMARY KEY (b, a)",
+            "i, CASE i % 2 WHEN 0 THEN 'a' ELSE 'B' END",
+            ("b", "a"),
+        ),
         "by_uuid": ("a uuid PRIMARY KEY", "md5(i::text)::uuid", ("a",)),
     }
     bridge.sql("CREATE EXTENSION citext")
@@ -200,7 +205,7 @@ def test_where_a_rate_limit_and_a_role_with_short_timeouts(plain_owner):
     ask_for_snapshot(bridge, "docs", "1 / n = 0")
     bridge.sql("INSERT INTO docs VALUES (1, 1, 'the stream goes on')")
     bridge.catch_up()
-    assert "division by zero" in bridge.table_status("docs")["incomplete"]
+    assert "DivisionByZero" in bridge.table_status("docs")["incomplete"]
     bridge.assert_replica_equals_source("docs")
 
 

@@ -31,6 +31,9 @@ class ModelSource:
         self._instance.call("type_today", postgres=True)
         return pg_type(oid)
 
+    def has_signed(self, request):
+        return True
+
     def mark(self, label: str) -> None:
         self._instance.call("mark", postgres=True)
         if self._awaiting_mark:

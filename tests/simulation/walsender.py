@@ -18,8 +18,8 @@ from bridge.events import (
     RelationColumn,
     Row,
     Truncate,
+    Update,
 )
-from bridge.wire.messages import Update
 from tests.simulation.database import Action, Entry, Transaction
 from tests.simulation.tables import Table, Values, datum
 from tests.support.frames import frame, startup_reply, text_row

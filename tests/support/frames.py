@@ -20,8 +20,8 @@ from bridge.events import (
     Startup,
     Truncate,
     TypeName,
+    Update,
 )
-from bridge.wire.messages import Update
 
 COPY_HEADER = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 COPY_TRAILER = b"\xff\xff"

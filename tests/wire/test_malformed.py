@@ -19,9 +19,9 @@ from bridge.events import (
     Startup,
     Truncate,
     TypeName,
+    Update,
 )
 from bridge.wire import copy
-from bridge.wire.messages import Update
 from bridge.wire.pglogical import check_startup
 from bridge.wire.walsender import decode_frame
 from tests.support.frames import COPY_HEADER, copy_row, frame, startup_reply, text_row, wal_data

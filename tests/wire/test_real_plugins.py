@@ -25,10 +25,10 @@ from bridge.events import (
     Relation,
     Truncate,
     TypeName,
+    Update,
 )
 from bridge.lsn import parse_lsn
 from bridge.wire import copy, pglogical, pgoutput
-from bridge.wire.messages import Update
 from bridge.wire.walsender import decode_frame, encode_feedback
 from tests.support.frames import frame, text_row
 

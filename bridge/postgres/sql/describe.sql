@@ -57,7 +57,10 @@ SELECT json_build_object(
             'published', coalesce((
                 SELECT CASE WHEN bool_or(everything) THEN 'all' WHEN bool_or(inserts) THEN 'inserts' END
                 FROM feeds WHERE feeds.relation = r.oid), 'nothing'),
-            'identity', r.relreplident,
+            -- PostgreSQL fails the application's updates if such a table is published.
+            'identity', CASE WHEN r.relreplident = 'f' AND EXISTS (
+                SELECT FROM pg_attribute WHERE attrelid = r.oid AND attgenerated = 'v' AND NOT attisdropped
+            ) THEN 'v' ELSE r.relreplident::text END,
             'identity_columns', CASE WHEN r.relreplident <> 'f' THEN r.key END,
             'logged', r.relpersistence = 'p' AND r.relkind = 'r',
             'filenode', r.relfilenode::int8,

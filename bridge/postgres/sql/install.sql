@@ -142,36 +142,100 @@ BEGIN
         'to', bridge.id, 'kind', 'shape', 'table', shape, 'witnessed', witnessed)::text);
 END $$;
 
--- Reports every table that is, contains or uses one of these relations or types.
-CREATE OR REPLACE FUNCTION walbridge.report_users(relations oid[], types oid[]) RETURNS void
+-- Under REPEATABLE READ, queries show the catalog as it was when the transaction began.
+CREATE OR REPLACE FUNCTION walbridge.is_outdated(root regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN current_setting('transaction_isolation') LIKE 'read %' THEN false ELSE EXISTS (
+        SELECT FROM (SELECT root::oid UNION SELECT relid FROM pg_partition_tree(root)) relation(id)
+        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = id) OR EXISTS (
+            SELECT FROM (SELECT xmax AS remover FROM pg_class WHERE oid = id
+                         UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = id
+                         UNION ALL SELECT xmax FROM pg_index WHERE indrelid = id) versions
+            WHERE remover <> 0 AND age(remover) <= age(pg_snapshot_xmin(pg_current_snapshot())::xid))) END
+$$;
+
+-- For a table whose shape cannot be read. pgoutput still sends the types; pglogical does not.
+CREATE OR REPLACE FUNCTION walbridge.report_unknown(bridge walbridge.bridges, root regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET walbridge.busy = 'on' AS $$
+DECLARE
+    relation regclass;
+    interrupted boolean := bridge.plugin = 'pglogical';
+BEGIN
+    FOR relation IN SELECT id FROM (SELECT root UNION SELECT relid FROM pg_partition_tree(root)) tree(id)
+        WHERE bridge.plugin = 'pgoutput' AND bridge.manages_feeds AND pg_get_replica_identity_index(id) IS NULL
+    LOOP
+        BEGIN
+            EXECUTE format('ALTER PUBLICATION %I DROP TABLE ONLY %s', bridge.feeds[1], relation);
+            interrupted := true;
+        EXCEPTION WHEN undefined_object THEN
+            NULL;
+        END;
+    END LOOP;
+    IF interrupted THEN
+        PERFORM walbridge.send(bridge.plugin, json_build_object('to', bridge.id, 'kind', 'unknown', 'id', root::oid::int8)::text);
+    END IF;
+END $$;
+
+-- For a table that the statement has not locked. A lock kept until its commit could deadlock the application.
+CREATE OR REPLACE FUNCTION walbridge.report_unlocked(bridge walbridge.bridges, root oid) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    shape json;
+BEGIN
+    BEGIN
+        shape := walbridge.describe(bridge, root);
+        -- Rolling back frees the locks that describing took, and keeps the variable.
+        RAISE SQLSTATE 'WB000';
+    EXCEPTION WHEN SQLSTATE 'WB000' THEN
+        NULL;
+    END;
+    PERFORM walbridge.send(bridge.plugin, json_build_object(
+        'to', bridge.id, 'kind', 'shape', 'table', shape, 'witnessed', true, 'locked', false)::text);
+END $$;
+
+-- Reports the tables that a statement altered, and those that only use its types or lie in its schemas.
+CREATE OR REPLACE FUNCTION walbridge.report_users(relations oid[], types oid[], schemas oid[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms' SET jit = off AS $$
 DECLARE
     root regclass;
+    locked boolean;
     bridge walbridge.bridges;
 BEGIN
-    FOR root IN
-        WITH RECURSIVE affected(is_type, oid) AS (
-            SELECT false, unnest(relations) UNION SELECT true, unnest(types)
+    FOR root, locked IN
+        WITH RECURSIVE affected(is_type, oid, altered) AS (
+            SELECT false, unnest(relations), true
+            UNION SELECT true, unnest(types), false
+            UNION SELECT false, oid, false FROM pg_class WHERE schemas IS NOT NULL AND relnamespace = ANY (schemas)
             UNION
             SELECT next.* FROM affected CROSS JOIN LATERAL (
-                SELECT false, inhrelid FROM pg_inherits WHERE NOT affected.is_type AND inhparent = affected.oid
+                SELECT false, inhrelid, altered FROM pg_inherits WHERE NOT is_type AND inhparent = affected.oid
                 UNION ALL
-                SELECT true, reltype FROM pg_class WHERE NOT affected.is_type AND pg_class.oid = affected.oid
+                SELECT true, reltype, false FROM pg_class WHERE NOT is_type AND pg_class.oid = affected.oid
                 UNION ALL
-                SELECT classid = 'pg_type'::regclass, objid FROM pg_depend
-                WHERE affected.is_type AND refclassid = 'pg_type'::regclass AND refobjid = affected.oid
+                -- A table OF a type is altered with it.
+                SELECT classid = 'pg_type'::regclass, objid, classid = 'pg_class'::regclass AND objsubid = 0
+                FROM pg_depend WHERE is_type AND refclassid = 'pg_type'::regclass AND refobjid = affected.oid
                   AND classid IN ('pg_type'::regclass, 'pg_class'::regclass)
             ) next
         )
-        SELECT DISTINCT coalesce(pg_partition_root(oid)::oid, oid) FROM affected
-        WHERE NOT is_type AND (SELECT relkind IN ('r', 'p') AND relpersistence <> 't' FROM pg_class
-                               WHERE pg_class.oid = affected.oid)
-        ORDER BY 1
+        SELECT coalesce(pg_partition_root(oid)::oid, oid), bool_or(altered) FROM affected
+        -- With an outdated snapshot, a table may show twice or not at all.
+        WHERE NOT is_type AND (SELECT coalesce(bool_or(relkind IN ('r', 'p') AND relpersistence <> 't'), altered)
+                               FROM pg_class WHERE pg_class.oid = affected.oid)
+        GROUP BY 1 ORDER BY 1
     LOOP
         FOR bridge IN SELECT * FROM walbridge.bridges LOOP
             BEGIN
+                IF NOT locked THEN
+                    PERFORM walbridge.report_unlocked(bridge, root);
+                    CONTINUE;
+                END IF;
                 EXECUTE format('LOCK TABLE ONLY %s IN ACCESS SHARE MODE', root);
-                PERFORM walbridge.report(bridge, root, true);
+                IF walbridge.is_outdated(root) THEN
+                    PERFORM walbridge.report_unknown(bridge, root);
+                ELSE
+                    PERFORM walbridge.report(bridge, root, true);
+                END IF;
             EXCEPTION WHEN OTHERS THEN
                 -- The application's DDL never fails on our account. The bridge's own look finds the change.
                 RAISE LOG 'walbridge could not report %: %', root, SQLERRM;
@@ -185,20 +249,18 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     relations oid[];
     types oid[];
+    schemas oid[];
 BEGIN
     IF current_setting('walbridge.busy', true) = 'on' OR TG_TAG IN ('COMMENT', 'CREATE INDEX', 'REINDEX') THEN
         RETURN;
     END IF;
-    SELECT array_agg(coalesce(member.oid, command.objid)) FILTER (WHERE classid <> 'pg_type'::regclass),
-           array_agg(command.objid) FILTER (WHERE classid = 'pg_type'::regclass)
-    INTO relations, types
-    FROM pg_event_trigger_ddl_commands() command
-    LEFT JOIN LATERAL (SELECT oid FROM pg_class
-                       WHERE classid = 'pg_namespace'::regclass AND relnamespace = command.objid) member ON true
-    WHERE classid IN ('pg_class'::regclass, 'pg_type'::regclass, 'pg_namespace'::regclass)
-      AND schema_name IS DISTINCT FROM 'pg_temp';
-    IF relations IS NOT NULL OR types IS NOT NULL THEN
-        PERFORM walbridge.report_users(relations, types);
+    SELECT array_agg(objid) FILTER (WHERE classid = 'pg_class'::regclass),
+           array_agg(objid) FILTER (WHERE classid = 'pg_type'::regclass),
+           array_agg(objid) FILTER (WHERE classid = 'pg_namespace'::regclass)
+    INTO relations, types, schemas
+    FROM pg_event_trigger_ddl_commands() WHERE schema_name IS DISTINCT FROM 'pg_temp';
+    IF num_nonnulls(relations, types, schemas) > 0 THEN
+        PERFORM walbridge.report_users(relations, types, schemas);
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'walbridge could not report %: %', TG_TAG, SQLERRM;
@@ -228,7 +290,7 @@ BEGIN
         DELETE FROM pglogical.replication_set_table WHERE set_reloid::oid = ANY (dropped);
     END IF;
     IF altered IS NOT NULL THEN
-        PERFORM walbridge.report_users(altered, NULL);
+        PERFORM walbridge.report_users(altered, NULL, NULL);
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'walbridge could not report %: %', TG_TAG, SQLERRM;
