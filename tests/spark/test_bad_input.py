@@ -77,6 +77,8 @@ def compact_all_but_the_last(bridge: Bridge, topic: str) -> None:
 
 
 def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -> None:
+    bridge.sql("CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)")
+    assert_caught_up(spark, bridge)
     topic = bridge.topic("items")
     with Topics(spark, bridge.config) as topics:
         genuine = bytes(topics.read(topic, topics.extent(topic)).head().value)
@@ -95,8 +97,25 @@ def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -
         drop_records(bridge, topic, below=offset + 1)
     drop_records(bridge, topic, below=offsets[-1] + 2)
     remedy = stops(spark, bridge, GapError, f"{topic}, partition 0, from offset {offsets[-1] + 1}")
-    assert mirrored(get_cut(spark, bridge.config).table("items")) == [(1, 1), (2, 2)]
+
+    # The reload leaves the batch that stopped with nothing to do, and its number must not come again.
+    with open_ledger(spark, bridge.config) as ledger, Topics(spark, bridge.config) as topics:
+        reload_tables(ledger, topics, ["items"])
+    run_mirror(spark, bridge.config, until_caught_up=True)
+    assert get_cut(spark, bridge.config, complete=False)._state.batch == ledger.state.batch + 1
+
+    # The other table goes on, and expiry spares the last complete cut.
+    bridge.sql("INSERT INTO other VALUES (2)")
+    bridge.catch_up()
+    expiring = with_changed(bridge.config, "mirror", upkeep_minutes=0, keep_cuts_hours=0)
+    run_mirror(spark, expiring, until_caught_up=True)
+    cut = get_cut(spark, bridge.config)
+    assert (mirrored(cut.table("items")), mirrored(cut.table("other"))) == ([(1, 1), (2, 2)], [(1,)])
+    assert get_cut(spark, bridge.config, tables=["other"]).table("other").count() == 2
+
     follow(spark, bridge, remedy)
+    run_mirror(spark, expiring, until_caught_up=True)
+    assert spark.table(f"{cut.iceberg_name('other')}.snapshots").count() == 1
 
 
 def test_a_type_change_and_lost_manifests_stop_it(spark: SparkSession, bridge: Bridge) -> None:

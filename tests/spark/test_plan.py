@@ -56,11 +56,23 @@ def test_a_missing_or_repeated_manifest_is_a_gap(found: list[int]) -> None:
 def test_a_loaded_table_skips_what_it_has_and_is_in_no_earlier_cut() -> None:
     state, _ = plan(State(), [manifest(1, tables=(ADDED,))], "shop", "commits")
     state.entries[0].snapshot_id, state.entries[0].loaded_lsn = 1, 25
-    for sequence, expected in ((2, (0, False)), (3, (1, True))):
+    state.entries[0].loaded_time = 99
+    for sequence, expected in ((2, (0, False, 5, 0)), (3, (1, True, 24, 99))):
         batch = [manifest(sequence, records=1)]
         state, (work,) = plan(state, batch, "shop", "commits")
         settle(state, batch[-1])
-        assert (len(work.ranges), work.entry.complete) == expected
+        assert (len(work.ranges), work.entry.complete, state.commit_lsn, state.commit_time) == expected
+
+
+@pytest.mark.parametrize(("loaded_after", "expected"), [(2, 0), (3, 25)])
+def test_a_rebuild_voids_only_an_earlier_load(loaded_after: int, expected: int) -> None:
+    state, _ = plan(State(), [manifest(1, tables=(ADDED,))], "shop", "commits")
+    state.entries[0].loaded_lsn, state.entries[0].skip_below = 25, manifest(loaded_after).offset + 1
+    # Positions from before the rebuild may lie beyond the load's.
+    for one in (manifest(2, end_lsn=90), manifest(3, end_lsn=0, phase="preparing")):
+        state, _ = plan(state, [one], "shop", "commits")
+        settle(state, one)
+    assert state.entries[0].loaded_lsn == expected
 
 
 def test_a_table_that_lost_its_topic_leaves_the_cuts() -> None:

@@ -114,18 +114,20 @@ def test_it_names_the_keys_and_columns_that_differ(spark: SparkSession, mirrored
         WHEN MATCHED AND n = 103 THEN DELETE
         WHEN MATCHED AND n = 104 THEN UPDATE SET _overflow = NULL"""
     )
-    spark.sql(f"INSERT INTO {docs} (id) VALUES (999), (105)")
+    spark.sql(f"INSERT INTO {docs} (id) VALUES (999), (105), (106)")
+    mirrored.sql("UPDATE docs SET reads = 0 WHERE id = 106")
     spark.sql(f"DELETE FROM {tally} WHERE word = 'b'")
     ((tallied,),) = mirrored.sql("SELECT count(*) FROM tally")
     running = mirrored.start()
-    printed = command(mirrored, "verify", "docs", "tally", "--limit", "5", expect=1)
+    printed = command(mirrored, "verify", "docs", "tally", "--limit", "6", expect=1)
     running.stop()
     assert printed.splitlines() == [
-        f"public.docs: differs ({mirrored.sql('SELECT count(*) FROM docs')[0][0]} rows, 3 altered, 2 extra, 1 missing)",
+        f"public.docs: differs ({mirrored.sql('SELECT count(*) FROM docs')[0][0]} rows, 3 altered, 3 extra, 1 missing)",
         "  altered id=101: price",
         "  altered id=102: body, score",
         "  altered id=104: price",
         "  extra   id=105",
+        "  extra   id=106",
         "  extra   id=999",
         "  and 1 more",
         f"public.tally: differs ({tallied} rows, 2 missing)",

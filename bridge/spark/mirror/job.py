@@ -109,7 +109,7 @@ class _Job:
         manifests = self.topics.manifests(self.state.next_offset, end)
         if not manifests or manifests[-1].offset != end - 1:
             raise lost_manifests(f"{self.topics.commits}, partition 0, offset {end - 1} is gone.")
-        self._apply(manifests)
+        self._apply(manifests, begun=True)
 
     def _stream(self, until_caught_up: bool) -> None:
         """The ledger says where to start, so Spark's checkpoint is a temporary one."""
@@ -152,7 +152,7 @@ class _Job:
             except Exception as error:
                 self.failure = error
 
-    def _apply(self, batch: Sequence[Manifest]) -> None:
+    def _apply(self, batch: Sequence[Manifest], *, begun: bool = False) -> None:
         started = time.monotonic()
         state, works = plan(self.state, batch, self.ledger.lake.namespace, self.topics.commits)
         works = [work for work in works if work.ranges or work.events or self._history_differs(work.entry)]
@@ -168,9 +168,12 @@ class _Job:
                 announced = next(manifest for manifest in reversed(batch) if manifest.tables)
                 state.commit_time = max(state.commit_time, announced.time)
             state.commit_lsn = max(state.commit_lsn, lsn)
+        elif begun:
+            # A reload took its work away. A table may have its number, so no other batch can.
+            state.batch += 1
         settle(state, batch[-1])
         idle = time.monotonic() - self.saved_at
-        if works or state.entries != self.state.entries or idle > _IDLE_SECONDS:
+        if works or begun or state.entries != self.state.entries or idle > _IDLE_SECONDS:
             self._publish(state)
             log.info(
                 "cut",

@@ -55,7 +55,7 @@ class Ledger:
     def pending_end(self) -> int | None:
         """The offset at which the batch ends that was begun and not published."""
         batch, end = map(int, self.table.properties().getOrDefault(_PENDING, "0:0").split(":"))
-        return end if batch == self.state.batch + 1 else None
+        return end if batch == self.state.batch + 1 and end > self.state.next_offset else None
 
     def begin(self, end: int) -> None:
         self.check_writer()

@@ -63,7 +63,9 @@ def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str)
         if state.source and _restarts(state, manifest):
             state.commit_lsn = 0
             for entry in state.entries:
-                entry.loaded_lsn = 0
+                # A load that came after this manifest has one of the new positions.
+                if manifest.offset >= entry.skip_below:
+                    entry.loaded_lsn = 0
         for table in manifest.withdrawn & entries.keys():
             entries[table].dropped = True
         for event in manifest.tables:
@@ -126,7 +128,10 @@ def lost_manifests(evidence: str) -> GapError:
 def settle(state: State, last: Manifest) -> None:
     """Says which tables are complete, once each has the batch that ends in `last`."""
     for entry in state.entries:
-        if entry.loaded_lsn <= last.end_lsn:
+        if 0 < entry.loaded_lsn <= last.end_lsn and last.offset >= entry.skip_below:
+            # The loaded rows may hold any change up to there.
+            state.commit_lsn = max(state.commit_lsn, entry.loaded_lsn - 1)
+            state.commit_time = max(state.commit_time, entry.loaded_time)
             entry.loaded_lsn = 0
         unfilled = entry.waiting or entry.loaded_lsn or entry.snapshot_id is None
         entry.complete = not (unfilled or entry.topic in last.incomplete or last.phase == "preparing")

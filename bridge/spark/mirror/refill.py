@@ -78,7 +78,7 @@ def load_table(
     check()
     stored.refresh()
     entry.snapshot_id, entry.batch = stored.currentSnapshot().snapshotId(), state.batch
-    entry.waiting, entry.loaded_lsn = False, lsn
+    entry.waiting, entry.loaded_lsn, entry.loaded_time = False, lsn, now
     ledger.publish(state, settled=False)
     return int(stored.currentSnapshot().summary().get("total-records"))
 

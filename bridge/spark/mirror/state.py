@@ -37,6 +37,8 @@ class Entry(BaseModel):
     skip_below: int = 0
     # The table was loaded directly with every transaction that committed below this position.
     loaded_lsn: int = 0
+    # A moment after that load took its snapshot, in microseconds.
+    loaded_time: int = 0
     # The history table that is being written, and how many the table has had.
     history: str | None = None
     history_snapshot_id: int | None = None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as f
 
 from bridge.catalog.shape import TableName
 from bridge.errors import BridgeError, Unavailable
@@ -175,5 +176,9 @@ def _apply(
         )
     # Digests first, so that only keys and hashes are shuffled.
     last = digest(row_ops.latest(changes, same), definition, "IF(op = 'd', 0, 1)")
-    untouched = digest(held, definition).join(last.select("key"), "key", "left_anti")
-    return untouched.unionByName(last.where("weight = 1"))
+    stored, touched = digest(held, definition), last.select("key")
+    # A merge changes every copy of a key, so a row that is there twice stays there twice.
+    copies = stored.join(touched, "key", "left_semi").groupBy("key").agg(f.expr("count(*) AS copies"))
+    changed = last.where("weight = 1").join(copies, "key", "left")
+    changed = changed.withColumn("weight", f.expr("coalesce(copies, 1)")).drop("copies")
+    return stored.join(touched, "key", "left_anti").unionByName(changed)
