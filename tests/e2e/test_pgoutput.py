@@ -42,7 +42,10 @@ def test_the_same_writes_give_the_same_records_everywhere(make_bridge, other_ver
     expected = records_of_the_same_writes(make_bridge("pglogical"))
     assert len(expected) == 14
     assert records_of_the_same_writes(other_version()) == expected
-    assert records_of_the_same_writes(other_version(trigger=False)) == expected
+    # Without the trigger, a partitioned table is read again after a truncate.
+    unwitnessed = records_of_the_same_writes(other_version(trigger=False))
+    assert unwitnessed[:-2] == expected
+    assert [fields[0] for _, fields, _ in unwitnessed[-2:]] == ["t", "r"]
     if other_version.version == 14:
         assert records_of_the_same_writes(make_bridge("pgoutput")) == expected
 

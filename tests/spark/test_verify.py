@@ -130,7 +130,7 @@ def test_it_names_the_keys_and_columns_that_differ(spark: SparkSession, mirrored
         "  extra   id=106",
         "  extra   id=999",
         "  and 1 more",
-        f"public.tally: differs ({tallied} rows, 2 missing)",
+        f"public.tally: differs ({tallied:,} rows, 2 missing)",
         "  missing word=b, score=1.0 (2 times)",
         "Equal to the source: 0 of 2 table(s).",
     ]
