@@ -4,13 +4,17 @@
 quotes, ASCII letters match in either case. A pattern with the schema left out means `public`.
 """
 
+import json
 import re
-from collections.abc import Iterable
+import string
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 _PIECE = re.compile(r'"((?:[^"]|"")+)"|([^".])|(\.)')
 # Joins the parts of a name. The expressions below mean the same to Python and to PostgreSQL.
 _SEPARATOR = "\x01"
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 def _literal(character: str) -> str:
@@ -27,15 +31,23 @@ def _unquoted(character: str) -> str:
     return _literal(character)
 
 
+def _folded(schema: str, table: str) -> str:
+    return f"{schema}{_SEPARATOR}{table}".translate(_ASCII_LOWER)
+
+
 @dataclass(frozen=True)
 class Pattern:
     text: str
     parts: tuple[str, ...]
+    # The one table that it can be about, folded. Empty if the schema or the table has a `*`.
+    table: str
 
     @classmethod
     def parse(cls, text: str, length: int) -> "Pattern":
         """`length` is 2 for a table and 3 for a column."""
         parts = [""]
+        # Each part as it is spelt, or None once it has a `*`.
+        names: list[str | None] = [""]
         position = 0
         text = text.strip()
         while position < len(text):
@@ -49,17 +61,28 @@ class Pattern:
                 parts[-1] += _unquoted(plain)
             else:
                 parts.append("")
+                names.append("")
+            if plain == "*":
+                names[-1] = None
+            elif names[-1] is not None:
+                names[-1] += (quoted or plain or "").replace('""', '"')
             position = piece.end()
         if len(parts) == length - 1:
             parts.insert(0, "public")
+            names.insert(0, "public")
         if len(parts) != length or not all(parts):
             form = "schema.table" if length == 2 else "schema.table.column"
             raise ValueError(f"{text!r} is not of the form {form} (put a name with a dot in double quotes)")
-        return cls(text, tuple(parts))
+        schema, table = names[:2]
+        return cls(text, tuple(parts), _folded(schema, table) if schema and table else "")
+
+    @cached_property
+    def _compiled(self) -> list[re.Pattern[str]]:
+        return [re.compile(part) for part in self.parts]
 
     def matches(self, *name: str) -> bool:
         """Compares as many parts as are given, so a column pattern can be asked about a table."""
-        return all(re.fullmatch(part, given) for part, given in zip(self.parts, name, strict=False))
+        return all(part.fullmatch(given) for part, given in zip(self._compiled, name, strict=False))
 
 
 def any_matches(patterns: Iterable[Pattern], *name: str) -> bool:
@@ -69,3 +92,25 @@ def any_matches(patterns: Iterable[Pattern], *name: str) -> bool:
 def as_regex(patterns: Iterable[Pattern]) -> str:
     """One expression for PostgreSQL to match against `schema || chr(1) || table`."""
     return "^(" + "|".join(_literal(_SEPARATOR).join(pattern.parts) for pattern in patterns) + ")$"
+
+
+class PatternSet:
+    """Patterns that name their table are found by that name, so a list of thousands costs what one does."""
+
+    def __init__(self, texts: Iterable[str], length: int) -> None:
+        self.patterns = [Pattern.parse(text, length) for text in texts]
+        self._by_table: dict[str, list[Pattern]] = {}
+        for pattern in self.patterns:
+            self._by_table.setdefault(pattern.table, []).append(pattern)
+
+    def matching(self, schema: str, table: str, *column: str) -> Iterator[Pattern]:
+        """Those that name the table come first."""
+        for key in (_folded(schema, table), "") if self.patterns else ():
+            yield from (one for one in self._by_table.get(key, ()) if one.matches(schema, table, *column))
+
+    def matches(self, *name: str) -> bool:
+        return any(self.matching(*name))
+
+    def as_json(self) -> str:
+        """For `walbridge.matches`: an expression for each folded name, and under "" one for all names."""
+        return json.dumps({key: as_regex(group) for key, group in self._by_table.items()}, ensure_ascii=False)

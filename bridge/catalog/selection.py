@@ -1,44 +1,40 @@
 """Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from bridge.catalog.shape import Column, Layout, Partition, TableName, TableShape, quote
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
 from bridge.events import Plugin
-from bridge.patterns import Pattern, any_matches
+from bridge.patterns import PatternSet
 
 _NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
-
-
-def _parse(texts: Iterable[str], length: int) -> list[Pattern]:
-    return [Pattern.parse(text, length) for text in texts]
 
 
 class Selection:
     def __init__(self, config: Config, plugin: Plugin) -> None:
         self._config = config
         self._plugin = plugin
-        self.tables = _parse(config.postgres.tables, 2)
-        self.excluded_tables = _parse(config.postgres.exclude_tables, 2)
-        self.insert_only_tables = _parse(config.postgres.insert_only, 2)
-        self._unfilled_tables = _parse(config.snapshot.exclude_tables, 2)
-        self._included = _parse(config.columns.include, 3)
-        self._excluded = _parse(config.columns.exclude, 3)
-        self._hashed = _parse(config.columns.hash, 3)
-        self._keys = [(Pattern.parse(text, 2), key) for text, key in config.format.message_keys.items()]
+        self.tables = PatternSet(config.postgres.tables, 2)
+        self.excluded_tables = PatternSet(config.postgres.exclude_tables, 2)
+        self.insert_only_tables = PatternSet(config.postgres.insert_only, 2)
+        self._unfilled_tables = PatternSet(config.snapshot.exclude_tables, 2)
+        self._included = PatternSet(config.columns.include, 3)
+        self._excluded = PatternSet(config.columns.exclude, 3)
+        self._hashed = PatternSet(config.columns.hash, 3)
+        self._keyed = PatternSet(config.format.message_keys, 2)
 
     def wants(self, table: TableName) -> bool:
         if table.schema in _NEVER_CAPTURED or table.schema.startswith("pg_"):
             return False
-        return any_matches(self.tables, *table) and not any_matches(self.excluded_tables, *table)
+        return self.tables.matches(*table) and not self.excluded_tables.matches(*table)
 
     def is_insert_only(self, table: TableName) -> bool:
-        return any_matches(self.insert_only_tables, *table)
+        return self.insert_only_tables.matches(*table)
 
     def skips_first_snapshot(self, table: TableName) -> bool:
-        return any_matches(self._unfilled_tables, *table)
+        return self._unfilled_tables.matches(*table)
 
     def obstacle(self, shape: TableShape) -> str | None:
         """What keeps the table from being published at all, with the SQL that mends it."""
@@ -83,7 +79,7 @@ class Selection:
                     f"Column {quote(name)} is part of the key of {table}, but is not published.",
                     "Take it out of columns.exclude or add it to columns.include; columns.hash can hide it.",
                 )
-        hashed = frozenset(name for name in names if any_matches(self._hashed, *table, name))
+        hashed = frozenset(name for name in names if self._hashed.matches(*table, name))
         return Layout(shape, topic, columns, message_key, hashed)
 
     def unmatched(
@@ -91,22 +87,21 @@ class Selection:
     ) -> list[tuple[str, str]]:
         """The key and text of each pattern that matches none of the database's tables or selected columns."""
         columns = [(*shape.table, column.name) for shape in shapes for column in shape.columns]
-        groups: dict[str, tuple[list[Pattern], Collection[tuple[str, ...]]]] = {
+        groups: dict[str, tuple[PatternSet, Collection[tuple[str, ...]]]] = {
             "postgres.tables": (self.tables, tables),
             "postgres.exclude_tables": (self.excluded_tables, tables),
             "postgres.insert_only": (self.insert_only_tables, tables),
             "snapshot.exclude_tables": (self._unfilled_tables, tables),
-            "format.message_keys": ([pattern for pattern, _ in self._keys], tables),
+            "format.message_keys": (self._keyed, tables),
             "columns.include": (self._included, columns),
             "columns.exclude": (self._excluded, columns),
             "columns.hash": (self._hashed, columns),
         }
-        return [
-            (key, pattern.text)
-            for key, (patterns, names) in groups.items()
-            for pattern in patterns
-            if not any(pattern.matches(*name) for name in names)
-        ]
+        unmatched = []
+        for key, (patterns, names) in groups.items():
+            used = {pattern.text for name in names for pattern in patterns.matching(*name)}
+            unmatched += [(key, pattern.text) for pattern in patterns.patterns if pattern.text not in used]
+        return unmatched
 
     def lasting(self, shape: TableShape) -> TableShape:
         """The shape as Kafka stores it: without what held only for a moment, or could give hidden values away."""
@@ -132,21 +127,22 @@ class Selection:
                 )
 
     def _hides(self, table: TableName, column: str) -> bool:
-        return not self._selects(table, column) or any_matches(self._hashed, *table, column)
+        return not self._selects(table, column) or self._hashed.matches(*table, column)
 
     def _selects(self, table: TableName, column: str) -> bool:
-        if any_matches(self._excluded, *table, column):
+        if self._excluded.matches(*table, column):
             return False
-        return not any_matches(self._included, *table) or any_matches(self._included, *table, column)
+        return not self._included.matches(*table) or self._included.matches(*table, column)
 
     def _publishes(self, table: TableName, column: Column) -> bool:
         # What is neither streamed nor generated is outside a publication's column list, a selection like ours.
         return self._selects(table, column.name) and (column.streamed or column.generated)
 
     def _message_key(self, shape: TableShape) -> tuple[str, ...]:
-        key = next((key for pattern, key in self._keys if pattern.matches(*shape.table)), None)
-        if key is None:
+        pattern = next(self._keyed.matching(*shape.table), None)
+        if pattern is None:
             return shape.key
+        key = self._config.format.message_keys[pattern.text]
         known = {column.name for column in shape.columns}
         if unknown := [name for name in key if name not in known]:
             raise ConfigError(

@@ -12,7 +12,7 @@ def demo(
         bool, typer.Option("--pgoutput", help="Use pgoutput, even where pglogical can be had.")
     ] = False,
 ) -> None:
-    """Show the whole pipeline on temporary local servers, and check it. Takes about a minute."""
+    """Show the whole pipeline on temporary local servers, and check it. Takes a few minutes."""
     from rich.console import Console
 
     import bridge.spark  # noqa: F401  Without PySpark, this says what to install.

@@ -12,7 +12,6 @@ from bridge.catalog.shape import TableName, TableShape, quote
 from bridge.config import Config
 from bridge.errors import ConfigError, GapError, SetupError
 from bridge.events import Plugin
-from bridge.patterns import as_regex
 from bridge.postgres import queries
 from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import Connection, one_value
@@ -96,7 +95,7 @@ class Capture:
         self.config = config
         self._bridge_id = bridge_id
         patterns = (self.selection.tables, self.selection.excluded_tables, self.selection.insert_only_tables)
-        self._patterns = [as_regex(group) for group in patterns]
+        self._patterns = [group.as_json() for group in patterns]
 
     @property
     def sends_generated_columns(self) -> bool:
@@ -142,7 +141,7 @@ class Capture:
         with explained("making the publication"), connection.transaction():
             if self.witnessed:
                 connection.execute(
-                    "SELECT walbridge.register(%s, %s, %s, %s::name[], %s, %s::text[])",
+                    "SELECT walbridge.register(%s, %s, %s, %s::name[], %s, %s::text[]::jsonb[])",
                     [
                         self.config.name,
                         self._bridge_id,
@@ -163,7 +162,7 @@ class Capture:
         connection = self._connection
         if may_use_trigger(connection):
             with explained():
-                query = "SELECT walbridge.configure(%s, %s, %s::text[])"
+                query = "SELECT walbridge.configure(%s, %s, %s::text[]::jsonb[])"
                 self.witnessed = one_value(
                     connection, query, [self.config.name, self._bridge_id, self._patterns]
                 )

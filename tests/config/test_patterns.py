@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.catalog.shape import TableName, quote
-from bridge.patterns import Pattern, any_matches, as_regex
+from bridge.patterns import Pattern, PatternSet, any_matches, as_regex
 
 CASES = [
     ("orders", ("public", "orders"), True),
@@ -68,3 +68,18 @@ def test_a_column_pattern_can_be_asked_about_its_table():
 def test_malformed_patterns_are_refused(text, length):
     with pytest.raises(ValueError, match=r"not of the form|not closed"):
         Pattern.parse(text, length)
+
+
+def test_a_set_finds_what_its_patterns_match():
+    texts = ["Orders", '"Sales"."a""b*"', "sales.item_*", "größe", *(f"t{number}" for number in range(3000))]
+    patterns = PatternSet(texts, 2)
+    expected = {
+        ("public", "ORDERS"): ["Orders"],
+        ("Sales", 'a"b*'): [texts[1]],
+        ("sales", 'a"b*'): [],
+        ("SALES", "item_1"): ["sales.item_*"],
+        ("public", "größe"): ["größe"],
+        ("public", "grÖße"): [],
+        ("public", "t2999"): ["t2999"],
+    }
+    assert {name: [one.text for one in patterns.matching(*name)] for name in expected} == expected

@@ -18,10 +18,10 @@ CREATE TABLE IF NOT EXISTS walbridge.bridges (
     feeds name[] NOT NULL,
     -- False where someone else maintains the publication.
     manages_feeds boolean NOT NULL,
-    -- Regular expressions over schema || chr(1) || table.
-    tables text NOT NULL,
-    excluded text NOT NULL,
-    insert_only text NOT NULL
+    -- Regular expressions over schema || chr(1) || table, under that name in lower case or, for any name, under ''.
+    tables jsonb NOT NULL,
+    excluded jsonb NOT NULL,
+    insert_only jsonb NOT NULL
 );
 
 -- pglogical drops logical messages, so its notes are rows. Each is deleted at once; the WAL keeps it.
@@ -55,11 +55,12 @@ BEGIN
     RETURN @describe_pgoutput@;
 END $$;
 
-CREATE OR REPLACE FUNCTION walbridge.matches(expression text, relation oid) RETURNS boolean
+CREATE OR REPLACE FUNCTION walbridge.matches(expressions jsonb, relation oid) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (
         SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-        WHERE c.oid = relation AND (n.nspname || chr(1) || c.relname) COLLATE "C" ~ expression
+        CROSS JOIN LATERAL (SELECT (n.nspname || chr(1) || c.relname) COLLATE "C") whole(name)
+        WHERE c.oid = relation AND (whole.name ~ (expressions ->> lower(whole.name)) OR whole.name ~ (expressions ->> ''))
           AND c.relkind IN ('r', 'p') AND n.nspname !~ '^(pg_.*|information_schema|pglogical|walbridge)$')
 $$;
 
@@ -319,7 +320,7 @@ BEGIN
 END $$;
 
 -- Gives a registered bridge its present patterns. False if it is not registered.
-CREATE OR REPLACE FUNCTION walbridge.configure(bridge_name text, bridge_id text, patterns text[]) RETURNS boolean
+CREATE OR REPLACE FUNCTION walbridge.configure(bridge_name text, bridge_id text, patterns jsonb[]) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE walbridge.bridges SET tables = patterns[1], excluded = patterns[2], insert_only = patterns[3]
@@ -346,7 +347,7 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE FUNCTION walbridge.register(
-    bridge_name text, bridge_id text, plugin text, feeds name[], manages_feeds boolean, patterns text[]
+    bridge_name text, bridge_id text, plugin text, feeds name[], manages_feeds boolean, patterns jsonb[]
 ) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET walbridge.busy = 'on' AS $$
 BEGIN
