@@ -80,13 +80,15 @@ class Shop:
         """Each transaction inserts 80 orders, updates 10 and deletes 10, up to `reach` orders back."""
         inserts, start = changes * 4 // 5, self.last_id
         back = f"greatest(low + {start} - {reach} + low / 80 * 7919 % {reach // 80} * 80, 1)"
+        # The statements are planned once, while the table is still small enough to scan.
+        self.database.sql("SET enable_seqscan = off")
         write_in_transactions(
             self.database,
             inserts,
             80,
             f"""INSERT INTO orders SELECT * FROM orders_between(low + {start}, high + {start});
                 UPDATE orders SET status = 'returned', amount = amount + 1
-                    WHERE id IN (SELECT id FROM orders WHERE id >= {back} ORDER BY id LIMIT 10);
+                    WHERE id = ANY (ARRAY(SELECT id FROM orders WHERE id >= {back} ORDER BY id LIMIT 10));
                 DELETE FROM orders WHERE id BETWEEN high + {start} - 9 AND high + {start}""",
         )
         self.last_id += inserts
