@@ -123,6 +123,8 @@ def test_the_total_is_constant_at_every_cut_through_a_kill(
         "spark.sql.catalog.lake": "org.apache.iceberg.spark.SparkCatalog",
         "spark.sql.catalog.lake.type": "hadoop",
         "spark.sql.catalog.lake.warehouse": str(tmp_path / "lake"),
+        # This session keeps the tables as it first saw them, before the second job wrote.
+        "spark.sql.catalog.lake.cache.expiration-interval-ms": "-1",
     }
     # Less than the snapshot's transaction, which is applied whole all the same.
     settings = {"catalog": "lake", "namespace": "bank", "batch_records": 70}
@@ -147,7 +149,6 @@ def test_the_total_is_constant_at_every_cut_through_a_kill(
         latest = get_cut(spark, bridge.config)
         for table in TABLES:
             assert mirrored(latest.table(table)) == source_rows(bridge, table)
-        spark.catalog.refreshTable("lake.bank.cuts")
         cuts = spark.table("lake.bank.cuts").where("complete").select("cut", "snapshots").collect()
         balances = [
             spark.sql(f"SELECT {cut} AS cut, balance FROM lake.bank_{table} VERSION AS OF {snapshot}")

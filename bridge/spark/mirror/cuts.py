@@ -60,7 +60,8 @@ class Cut:
 
     def iceberg_name(self, name: str | TableName) -> str:
         """For SQL, in the session that the cut was read with."""
-        return self._lake.name(self.entry(name).target)
+        with explained():
+            return self._lake.fresh_name(self.entry(name).target)
 
     def entry(self, name: str | TableName) -> Entry:
         return find_table(name, _live(self._state), f"cut {self.id}")

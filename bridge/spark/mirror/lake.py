@@ -126,10 +126,16 @@ class Lake:
         self.spark.sql(f"CREATE TABLE {self.name(table)} ({columns}) USING iceberg TBLPROPERTIES ({pairs})")
         return self.load(table)
 
+    def fresh_name(self, table: str) -> str:
+        """For SQL that reads. A catalog that caches the table would not know what other sessions wrote."""
+        if self.spark.conf.get(f"spark.sql.catalog.{self.catalog}.cache-enabled", "true") != "false":
+            self.load(table)
+        return self.name(table)
+
     def read(self, table: str, snapshot_id: int | None = None) -> DataFrame:
         if snapshot_id is None:
-            return self.spark.table(self.name(table))
-        return self.spark.read.option("versionAsOf", str(snapshot_id)).table(self.name(table))
+            return self.spark.table(self.fresh_name(table))
+        return self.spark.read.option("versionAsOf", str(snapshot_id)).table(self.fresh_name(table))
 
     def iceberg_type(self, kind: Any) -> Any:
         java = jvm(self.spark).org.apache
