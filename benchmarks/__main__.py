@@ -1,6 +1,7 @@
-"""Measures walbridge beside Debezium, pg_recvlogical and COPY. docs/benchmarks.md gives the method."""
+"""Measures walbridge beside Debezium, go-pq-cdc-kafka, pg_recvlogical and COPY. See docs/benchmarks.md."""
 
 import argparse
+import os
 import platform
 import sys
 import time
@@ -11,7 +12,7 @@ import psycopg
 from benchmarks import report
 from benchmarks.arena import Arena, open_arena
 from benchmarks.command import names_among, run_command
-from benchmarks.contestants import CONTESTANTS, DEBEZIUM
+from benchmarks.contestants import CONTESTANTS, DEBEZIUM, PEER
 from benchmarks.results import Results, describe_machine
 from benchmarks.waiting import Failure
 from benchmarks.workloads import WORKLOADS, Meeting
@@ -35,11 +36,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--long-rounds", type=int, default=1, help="the same from the workload idle onwards (default: 1)")
     add("--results", type=Path, default=Path("build/benchmarks.json"), help="default: %(default)s")
     add("--stack", type=Path, metavar="DIR", help="use this running stack as it is, and start none")
+    add("--peer", type=Path, metavar="PROGRAM", help=f"a build of {PEER}, which is left out without one")
     add("--report", action="store_true", help="measure nothing, and print the saved results")
     add("--write-docs", action="store_true", help="put the saved results into docs/benchmarks.md")
     options = parser.parse_args()
     if min(options.scale, options.rounds, options.long_rounds) <= 0:
         parser.error("--scale, --rounds and --long-rounds must be positive")
+    if options.peer is None:
+        options.contestants = [name for name in options.contestants if name != PEER]
+    elif not (options.peer.is_file() and os.access(options.peer, os.X_OK)):
+        parser.error(f"--peer: {options.peer} is not a program")
     return options
 
 
@@ -56,6 +62,7 @@ def measure(options: argparse.Namespace, results: Results) -> list[str]:
     """Returns the workloads that were run."""
     done = []
     with open_arena(options.stack) as arena:
+        arena.peer = options.peer and options.peer.absolute()
         meeting = Meeting(arena, options.scale)
         for name in options.workloads:
             workload, started = WORKLOADS[name], time.monotonic()

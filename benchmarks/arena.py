@@ -99,6 +99,8 @@ class Arena:
         self.stack, self.folder, self.resources = stack, folder, resources
         self.kafka, self.registry = stack.addresses.kafka, stack.addresses.registry
         self.admin = AdminClient({"bootstrap.servers": self.kafka, "log_level": 0})
+        # The program of go-pq-cdc-kafka, which is a library and has to be built into one.
+        self.peer: Path | None = None
         self._prefixes: list[str] = []
         resources.callback(self.delete_topics)
 

@@ -1,5 +1,6 @@
 """The programs that are measured. One object is one run, with a slot and topics of its own."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -23,6 +24,7 @@ from bridge.wire import pglogical, pgoutput
 
 # The slot that the peers copy, and the publication and the replication set that they read.
 ORIGIN = "origin"
+PEER = "go-pq-cdc-kafka"
 _SCRAPE_SECONDS = 1.0
 
 _DEBEZIUM_THROUGHPUT = {
@@ -47,6 +49,8 @@ _DEBEZIUM_STREAM_ONLY = {
     "snapshot.mode": "configuration_based",
     "snapshot.mode.configuration.based.start.stream": "true",
 }
+# Those of its authors' own benchmark: 10,000 records or 100 ms to a batch.
+_PEER_THROUGHPUT = {"ProducerBatchSize": 10_000, "ProducerBatchTickerDuration": 100_000_000}
 
 
 @dataclass(frozen=True)
@@ -275,6 +279,38 @@ class Debezium(Contestant):
         self.course.arena.worker.remove(self.name)
 
 
+class GoPqCdcKafka(Command):
+    """The program reads the library's `config.Connector` as JSON from its standard input."""
+
+    def enter(self) -> None:
+        self.course.arena.create_topics(map(self.topic, self.course.tables), self.course.partitions)
+
+    def start(self) -> None:
+        course, login = self.course, self.course.database.connection.info
+        assert course.arena.peer
+        course.copy_origin(self.name, "pgoutput")
+        source = {
+            "host": login.host,
+            "port": login.port,
+            "username": login.user,
+            "password": course.database.server.password,
+            "database": login.dbname,
+            "publication": {"name": ORIGIN},
+            "slot": {"name": self.name, "slotActivityCheckerInterval": 3000},
+            "metric": {"port": free_port()},
+        }
+        sink = {
+            "Brokers": [course.arena.kafka],
+            "TableTopicMapping": {f"public.{table}": self.topic(table) for table in course.tables},
+            **_PEER_THROUGHPUT,
+        }
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(course.arena.peer, stdin=subprocess.PIPE, stdout=log, stderr=log)
+        assert self.process.stdin
+        with self.process.stdin as settings:
+            settings.write(json.dumps({"CDC": source, "Kafka": sink}).encode())
+
+
 CONTESTANTS: dict[str, Callable[[Course], Contestant]] = {
     "walbridge": Walbridge,
     "walbridge-pgoutput": partial(Walbridge, plugin="pgoutput"),
@@ -283,5 +319,6 @@ CONTESTANTS: dict[str, Callable[[Course], Contestant]] = {
     "pg_recvlogical-pgoutput": partial(Recvlogical, plugin="pgoutput"),
     "debezium-avro": partial(Debezium, converter="avro"),
     "debezium-json": partial(Debezium, converter="json"),
+    PEER: GoPqCdcKafka,
 }
 DEBEZIUM = ("debezium-avro", "debezium-json")

@@ -40,6 +40,7 @@ def _scaling(title: str, workload: str, measure: str, base: str, at_most: float)
 
 TARGETS = [
     Target("Orders, 100 a transaction", "orders", "rows/s", "debezium", at_least=5),
+    Target("Orders, 100 a transaction", "orders", "rows/s", "go-pq-cdc-kafka", at_least=1),
     Target("Orders, 100 a transaction", "orders", "rows/s", "pg_recvlogical", at_least=1),
     Target(
         "Orders on pgoutput", "orders", "rows/s", "pg_recvlogical-pgoutput", 1, None, "walbridge-pgoutput"

@@ -109,7 +109,7 @@ class Meeting:
 def _race(heat: Heat, course: Course, write: Callable[[Database, int], object]) -> None:
     """All runs take their place in the WAL, then one backlog is written for all of them."""
     database = course.database
-    database.sql(f"DROP TABLE IF EXISTS {FINISH}; CREATE TABLE {FINISH} (id integer PRIMARY KEY)")
+    database.sql(f"DROP TABLE IF EXISTS {FINISH}; CREATE TABLE {FINISH} (id bigint PRIMARY KEY)")
     course = replace(course, tables=[*course.tables, FINISH])
     entries = [(name, CONTESTANTS[name](course)) for _, name in heat.turns()]
     set_up = [timed(contestant.enter) for _, contestant in entries]
