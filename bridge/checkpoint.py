@@ -6,11 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
 
-from bridge.catalog.state import TableChange, TableState
+from bridge.catalog.state import QUIET_CHANGES, TableChange, TableState
 from bridge.events import Begin, Plugin
 from bridge.formats import FORMAT_VERSION, decode_fixed, encode_fixed
-
-_CATALOG_ONLY = ("snapshot_progress", "refreshed")
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,9 @@ class Checkpoint:
     last_transaction: Begin | None = None
     written_at: int = 0
     table_count: int = 0
+
+    def is_of(self, system_id: str, database: str) -> bool:
+        return (self.system_id, self.database) == (system_id, database)
 
 
 class Range(NamedTuple):
@@ -72,7 +73,7 @@ def encode_commit(
         "last_transaction": last
         and {"commit_lsn": last.commit_lsn, "commit_time": last.commit_time, "xid": last.xid},
         "ranges": [written._asdict() for written in ranges],
-        "tables": [event.summary() for event in events if event.change not in _CATALOG_ONLY],
+        "tables": [event.summary() for event in events if event.change not in QUIET_CHANGES],
         "incomplete": incomplete,
     }
     return encode_fixed("commit", schema_id, record)

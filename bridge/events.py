@@ -8,6 +8,8 @@ from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
 Plugin: TypeAlias = Literal["pglogical", "pgoutput"]
+# Transaction ids in the stream are 32 bits wide, and wrap around.
+XID_MODULUS = 1 << 32
 
 
 class Datum(NamedTuple):

@@ -85,10 +85,6 @@ class Pattern:
         return all(part.fullmatch(given) for part, given in zip(self._compiled, name, strict=False))
 
 
-def any_matches(patterns: Iterable[Pattern], *name: str) -> bool:
-    return any(pattern.matches(*name) for pattern in patterns)
-
-
 def as_regex(patterns: Iterable[Pattern]) -> str:
     """One expression for PostgreSQL to match against `schema || chr(1) || table`."""
     return "^(" + "|".join(_literal(_SEPARATOR).join(pattern.parts) for pattern in patterns) + ")$"

@@ -87,9 +87,8 @@ class Registry:
         found = (self._call("GET", f"{path}/{version}") for version in self._call("GET", path) or ())
         return [(self._id_in(version), json.loads(version["schema"])) for version in found if version]
 
-    def compatibility(self, subject: str | None = None) -> str:
-        found = self._call("GET", f"/config/{_escape(subject)}") if subject else None
-        return str((found or self._call("GET", "/config") or {}).get("compatibilityLevel", "BACKWARD"))
+    def compatibility(self) -> str:
+        return str((self._call("GET", "/config") or {}).get("compatibilityLevel", "BACKWARD"))
 
     def _add_version(self, subject: str, schema: AvroSchema) -> int:
         path = f"/subjects/{_escape(subject)}/versions"

@@ -13,6 +13,7 @@ from psycopg.conninfo import make_conninfo
 from bridge.config import load_config
 from bridge.errors import Unavailable
 from bridge.service import admin
+from bridge.service.snapshots import request_snapshots
 from bridge.stack import KafkaCluster, Stack
 from campaign import evidence, workload
 from tests.support.bridge import Bridge
@@ -173,7 +174,7 @@ class Rig:
         def request(table, reset):
             with contextlib.suppress(Unavailable):
                 chosen = admin.matching_tables(states, [f"public.{table}"])
-                admin.request_snapshots(config, checkpoint, chosen, where=None, reset=reset)
+                request_snapshots(config, checkpoint, chosen, where=None, reset=reset)
 
         return request
 

@@ -83,7 +83,7 @@ cdef class Tally:
     cdef object bucket
     cdef list keys, values
     cdef Py_ssize_t operations[4]
-    cdef Py_ssize_t size, largest
+    cdef Py_ssize_t largest
 
     def __cinit__(self, bucket):
         self.bucket, self.keys, self.values = bucket, bucket.keys, bucket.values
@@ -92,13 +92,11 @@ cdef class Tally:
         cdef Py_ssize_t size = (0 if key is None else len(key)) + (0 if value is None else len(value))
         self.keys.append(key)
         self.values.append(value)
-        self.size += size
         self.largest = max(self.largest, size)
         return 0
 
     cdef int settle(self) except -1:
         cdef int operation
-        self.bucket.size += self.size
         self.bucket.largest = max(self.bucket.largest, self.largest)
         for operation in range(4):
             if self.operations[operation]:

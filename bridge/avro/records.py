@@ -23,8 +23,7 @@ class Bucket:
     headers: dict[int, Headers] = field(default_factory=dict)
     # Changes by `op`. Tombstones are not counted, and a truncate only in partition 0.
     operations: dict[str, int] = field(default_factory=dict)
-    # The bytes of all keys and values, and of the largest record's.
-    size: int = 0
+    # The bytes of the largest record's key and value.
     largest: int = 0
 
     def append(self, key: bytes | None, value: bytes | None, headers: Headers | None = None) -> None:
@@ -33,7 +32,6 @@ class Bucket:
         self.keys.append(key)
         self.values.append(value)
         size = len(key or b"") + len(value or b"")
-        self.size += size
         self.largest = max(self.largest, size)
 
     def count(self, op: str, changes: int = 1) -> None:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from bridge.catalog.shape import Column, Layout, PgType, TableShape, quote
+from bridge.events import XID_MODULUS
 
 _SAME_TEXT = {("pg_catalog", "text"), ("pg_catalog", "varchar")}
-_XID_MODULUS = 1 << 32
 
 
 class Drift(NamedTuple):
@@ -23,7 +23,7 @@ def rewritten_key(new: Layout, xid: int) -> Drift | None:
     """For a table that the transaction `xid` has just rewritten: whether its rows may have new keys."""
     for name in (*new.shape.key, *new.message_key):
         # The ids of its subtransactions follow its own, and wrap around.
-        if (new.shape.column(name).stamp[0] - xid) % _XID_MODULUS < _XID_MODULUS // 2:
+        if (new.shape.column(name).stamp[0] - xid) % XID_MODULUS < XID_MODULUS // 2:
             return Drift(f"its key column {quote(name)} was rewritten", reset=True)
     return None
 

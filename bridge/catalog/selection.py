@@ -126,6 +126,18 @@ class Selection:
                     "Add the new name to columns.exclude or columns.hash, or the table to postgres.exclude_tables.",
                 )
 
+    def check_strangers(self, old: TableShape, new: TableShape) -> None:
+        """A column that came and went unseen has no number to tell it from a hidden one that was renamed."""
+        hidden = next((one.name for one in old.columns if self._hides(old.table, one.name)), None)
+        known = {column.number for column in old.columns}
+        for column in new.columns if hidden and self.wants(new.table) else ():
+            if column.number < 0 and column.number not in known and not self._hides(new.table, column.name):
+                raise SetupError(
+                    f"The column {new.table}.{quote(column.name)} is already gone, "
+                    f"and may have been the hidden column {quote(hidden or '')} under another name.",
+                    "Add its name to columns.exclude or columns.hash.",
+                )
+
     def _hides(self, table: TableName, column: str) -> bool:
         return not self._selects(table, column) or self._hashed.matches(*table, column)
 

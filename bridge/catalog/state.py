@@ -16,6 +16,8 @@ TableChange: TypeAlias = Literal[
     # Only the bridge's own bookkeeping changed.
     "refreshed",
 ]
+# Changes that are neither logged nor listed in a manifest.
+QUIET_CHANGES = ("snapshot_progress", "refreshed")
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,10 @@ def rebuild(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
 
     admin.rebuild(config)
     run_bridge(config, Lifetime(has_led=True), until_caught_up=True)
-    print(f"The topics of {config.name} are complete again. Start `walbridge run`.")
+    left = [state for _, state in sorted(admin.prepared_state(config)[1].items()) if state.incomplete]
+    for state in left:
+        print(f"{state.shape.table} is incomplete: {state.incomplete}")
+    print(f"The {'other ' * bool(left)}topics of {config.name} are complete again. Start `walbridge run`.")
 
 
 def drop(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
@@ -71,7 +74,7 @@ def drop(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
     from bridge.service import admin
 
     admin.drop(config)
-    print(f"The slot {config.slot} and the bridge's objects in the database are gone. The topics stay.")
+    print(f"The slot {config.slot} and the bridge's publications or sets are gone. The topics stay.")
 
 
 def _position(text: str | None) -> int:

@@ -30,12 +30,13 @@ def snapshot(
 
     from bridge.cli.progress import SnapshotBars
     from bridge.service import admin
-    from bridge.service.status import SnapshotWatch, is_running
+    from bridge.service.snapshots import SnapshotWatch, request_snapshots
+    from bridge.service.status import is_running
 
     checkpoint, states = admin.prepared_state(config)
     chosen = admin.matching_tables(states, tables)
     watch = SnapshotWatch(config, chosen) if wait else None
-    lsn = admin.request_snapshots(config, checkpoint, chosen, where=where, reset=truncate and not where)
+    lsn = request_snapshots(config, checkpoint, chosen, where=where, reset=truncate and not where)
     if watch is None or not is_running(config):
         print(f"Asked for a snapshot of {len(chosen)} table(s). The bridge reads them when it gets there.")
         return

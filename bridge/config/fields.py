@@ -81,6 +81,13 @@ def _refuse_fixed(properties: dict[str, str]) -> dict[str, str]:
     return properties
 
 
+def _whole_numbers(settings: dict[str, str]) -> dict[str, str]:
+    for name in ("retention.ms", "min.insync.replicas"):
+        if not re.fullmatch(r"-?[0-9]{1,19}", settings.get(name, "0").strip()):
+            raise ValueError(f"`{name}` must be a whole number")
+    return settings
+
+
 def _http_url(value: str) -> str:
     try:
         url = urlsplit(value.strip())
@@ -108,6 +115,7 @@ ColumnPatterns = Annotated[
 ]
 Properties = Annotated[dict[str, str], BeforeValidator(flatten)]
 KafkaProperties = Annotated[Properties, AfterValidator(_refuse_fixed)]
+TopicSettings = Annotated[Properties, AfterValidator(_whole_numbers)]
 Url = Annotated[str, AfterValidator(_http_url)]
 Address = Annotated[str, AfterValidator(_host_and_port)]
 Name = Annotated[

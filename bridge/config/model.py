@@ -16,6 +16,7 @@ from bridge.config.fields import (
     SlotName,
     TablePattern,
     TablePatterns,
+    TopicSettings,
     Url,
     Words,
 )
@@ -26,7 +27,7 @@ class Postgres(Section):
         description="A libpq connection string or URL. libpq's rules apply: `PGPASSWORD`, `passfile`, "
         "`sslmode`, several hosts."
     )
-    password: SecretStr | None = Field(None, description="The role's password, where the DSN has none.")
+    password: SecretStr | None = Field(None, description="The role's password, in place of any in the DSN.")
     plugin: Annotated[Literal["auto", "pglogical", "pgoutput"], FoldCase] = Field(
         "auto", description="`auto` takes pglogical where that extension is installed in the database."
     )
@@ -76,7 +77,11 @@ class Kafka(Section):
     replication_factor: int | None = Field(
         None, ge=1, le=100, description="For topics that the bridge creates. Default: the broker's."
     )
-    topic_config: Properties = Field({}, description="Settings of table topics that the bridge creates.")
+    topic_config: TopicSettings = Field(
+        {},
+        description="Settings of table topics that the bridge creates. Its own two follow `retention.ms` and "
+        "`min.insync.replicas`.",
+    )
     max_record_bytes: int = Field(
         1_048_576,
         ge=10_000,
@@ -135,9 +140,13 @@ class Format(Section):
 
 class Snapshot(Section):
     mode: Annotated[Literal["initial", "never"], FoldCase] = Field(
-        "initial", description="Whether the rows that a table already has are published."
+        "initial",
+        description="Whether the rows that tables have at `init` are published. A table that is selected later "
+        "is read unless `repair` is off too.",
     )
-    exclude_tables: TablePatterns = Field((), description="Tables for which `mode` is `never`.")
+    exclude_tables: TablePatterns = Field(
+        (), description="Tables that get no first snapshot, whenever they come."
+    )
     repair: bool = Field(True, description="Read a table again when its rows changed outside the stream.")
     chunk_rows: int = Field(50_000, ge=1, le=1_000_000, description="The most rows read at a time.")
     max_rows_per_second: int | None = Field(None, ge=1, description="Spares the database. Default: no limit.")
@@ -156,8 +165,12 @@ class Mirror(Section):
     batch_records: int = Field(
         2_000_000, ge=1, description="The most records in a batch. A larger transaction is applied whole."
     )
-    keep_cuts_hours: float = Field(6, ge=0, description="Older cuts expire, unless they were given a name.")
-    upkeep_minutes: float = Field(60, ge=0, description="The time between rounds of compaction and expiry.")
+    keep_cuts_hours: float = Field(
+        6, ge=0, le=200_000, description="Older cuts expire, unless they were given a name."
+    )
+    upkeep_minutes: float = Field(
+        60, ge=0, le=1_000_000, description="The time between rounds of compaction and expiry."
+    )
     memory: str = Field("2g", pattern=r"^[1-9][0-9]*[mg]$", description="The heap of local Spark.")
     kafka_properties: Properties = Field(
         {},

@@ -94,5 +94,6 @@ def check_unused(slot: Slot | None, topic: str) -> None:
     if slot is not None:
         raise GapError(
             f"The slot {slot.name} exists but {topic} holds no checkpoint, so changes may be missing.",
-            "Point kafka.bootstrap_servers at the right cluster, or run `walbridge rebuild` to start afresh.",
+            "If the slot is another bridge's, set postgres.slot. Otherwise point kafka.bootstrap_servers at the "
+            "right cluster, or run `walbridge rebuild` to start afresh.",
         )

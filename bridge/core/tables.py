@@ -8,7 +8,7 @@ from bridge.avro.transcoder import Transcoder
 from bridge.catalog.drift import Drift, drift, is_empty, rewritten_key
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import Layout, TableName, TableShape
-from bridge.catalog.state import Refill, TableChange, TableState
+from bridge.catalog.state import QUIET_CHANGES, Refill, TableChange, TableState
 from bridge.checkpoint import TableEvent
 from bridge.config import Config
 from bridge.core.contracts import Contracts
@@ -18,7 +18,6 @@ from bridge.mapping.codec import Options
 log = logging.getLogger(__name__)
 
 _LOG_LEVELS = {"refused": logging.ERROR, "incomplete": logging.WARNING}
-_QUIET = ("snapshot_progress", "refreshed")
 
 
 class Tables:
@@ -188,10 +187,10 @@ class Tables:
         order = self._transcoder.total_order if self._transcoder and transaction else 0
         event = TableEvent(change, state, transaction.commit_lsn if transaction else self.position, order)
         last = self.events[-1] if self.events else None
-        if last and last.change in _QUIET and last.state.shape.table == state.shape.table:
+        if last and last.change in QUIET_CHANGES and last.state.shape.table == state.shape.table:
             self.events.pop()
         self.events.append(event)
-        if change not in _QUIET:
+        if change not in QUIET_CHANGES:
             why = {"why": state.incomplete} if state.incomplete else {}
             level = _LOG_LEVELS.get(change, logging.INFO)
             log.log(
@@ -241,9 +240,13 @@ class Tables:
         shape = layout.shape
         state = self.contracts.settle(old, replace(layout, shape=self.selection.lasting(shape)))
         refill = None
-        if not (witnessed and is_empty(shape)) and not self.selection.skips_first_snapshot(shape.table):
+        if witnessed and is_empty(shape):
+            pass
+        elif not self.selection.skips_first_snapshot(shape.table):
             wanted = self._snapshot.repair or self._snapshot.mode == "initial"
             refill = Refill("it had rows before it was captured", wanted=wanted, reset=not shape.key)
+        elif old.value_schema_id is not None:
+            refill = Refill("changes were missed while it was not captured", wanted=False, reset=True)
         self.put(replace(state, refill=refill, refusal=None, dropped=False), "added")
         if old.value_schema_id is not None:
             self.truncate(shape.table, 0)
@@ -272,6 +275,7 @@ class Tables:
             # A partition's columns have the names of its root's, but numbers of their own.
             columns = shape.columns if old.id == shape.id else old.columns
             self.selection.check_still_hidden(old, shape.table, {one.number: one.name for one in columns})
+            self.selection.check_strangers(old, shape)
             for left in relation_ids(old) - relation_ids(shape) if old.id == shape.id else ():
                 if detached := self._ports.source.shape_today(left):
                     self.selection.check_still_hidden(

@@ -13,10 +13,11 @@ from bridge.doctor.findings import Finding, advise, guarded, require
 from bridge.errors import BridgeError
 from bridge.kafka.state import read_state
 from bridge.postgres import slots
-from bridge.postgres.capture import Capture, choose_plugin, is_superuser, may_use_trigger
+from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import Connection, connect, connection_parameters, one_value
 from bridge.postgres.errors import explained
+from bridge.postgres.installation import choose_plugin, is_superuser, may_use_trigger
 from bridge.postgres.leadership import leader
 from bridge.postgres.stream import identify
 

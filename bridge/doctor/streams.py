@@ -83,19 +83,23 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics) -> Iterator[F
         )
         for name, values in settings.items()
         for level, problem, setting in _topic_problems(
-            config, values, own=name in own, keyless=name in keyless
+            config, values, own=name in own, keyless=name in keyless, brokers=len(topics.brokers)
         )
     ]
     yield from problems or [Finding("ok", f"The settings of {len(settings)} existing topic(s) are safe.")]
     topics.check_unchanged(states)
 
 
-def _topic_problems(config: Config, values: dict[str, str], *, own: bool, keyless: bool) -> Iterator[Finding]:
+def _topic_problems(
+    config: Config, values: dict[str, str], *, own: bool, keyless: bool, brokers: int
+) -> Iterator[Finding]:
     policy = values["cleanup.policy"]
     if values.get("unclean.leader.election.enable") == "true":
         yield Finding(
             "failed", "can lose committed records in an election", "unclean.leader.election.enable=false"
         )
+    if brokers > 1 and int(values.get("min.insync.replicas") or 1) < 2:
+        yield Finding("warning", "lets a commit rest on one broker alone", "min.insync.replicas=2")
     if own and policy != "compact":
         yield Finding("failed", "would delete the bridge's state", "cleanup.policy=compact")
     if own and int(values.get("min.compaction.lag.ms") or 0) < _DAY_MS:

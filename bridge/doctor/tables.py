@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from bridge.catalog.shape import TableShape, quote
 from bridge.doctor.findings import Finding, guarded
-from bridge.postgres.capture import Capture, is_superuser, may_use_trigger
+from bridge.postgres.capture import Capture
+from bridge.postgres.installation import is_superuser, may_use_trigger
 from bridge.service.preview import Preview
 
 

@@ -48,6 +48,8 @@ class KafkaTopics:
             "max.message.bytes": str(STATE_RECORD_BYTES),
             "unclean.leader.election.enable": "false",
         }
+        if in_sync := self._config.kafka.topic_config.get("min.insync.replicas"):
+            settings["min.insync.replicas"] = in_sync
         self._create({commits: (1, settings), catalog: (1, settings)})
         for name in (commits, catalog):
             if not self._facts[name].compacted:

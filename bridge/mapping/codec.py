@@ -88,7 +88,7 @@ class Codec:
 
     Values are plain: dates are ints and decimals are bytes, whatever logical type the schema names.
     Inside a value, every union is of null and one other type. `decode` and `text` raise ValueError
-    for malformed bytes, without quoting them, and TextValuesNeeded for binary without `has_binary`.
+    for malformed bytes, without quoting them, and TextValuesNeeded for binary that they cannot read.
     """
 
     # The type of the row's field, complete in itself: it refers to no name that it does not define.
@@ -107,7 +107,6 @@ class Codec:
     fast: Fast
     precision: int
     scale: int
-    has_binary: bool
     # A value of `value_schema`, or an Overflow. Never None.
     decode: Callable[[Datum], object]
     # PostgreSQL's text form under the pinned session settings. For a hashed column, the hash.

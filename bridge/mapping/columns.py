@@ -69,7 +69,6 @@ def codec_for(column: Column, options: Options, *, hashed: bool = False) -> Code
         fast=decoder.fast,
         precision=conversion.precision,
         scale=conversion.scale,
-        has_binary=decoder.has_binary,
         decode=decoder.decode,
         text=decoder.text,
         placeholder=placeholder,

@@ -1,7 +1,5 @@
 """What makes the database feed the slot: the event trigger where the role may have one, and the publications."""
 
-import hashlib
-
 import psycopg
 from psycopg import sql
 
@@ -10,79 +8,23 @@ from bridge.catalog.describe import shape_from
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import TableName, TableShape, quote
 from bridge.config import Config
-from bridge.errors import ConfigError, GapError, SetupError
-from bridge.events import Plugin
+from bridge.errors import GapError, SetupError
 from bridge.postgres import queries
 from bridge.postgres.catalog import Catalog
-from bridge.postgres.connection import Connection, one_value
+from bridge.postgres.connection import one_value
 from bridge.postgres.errors import explained
+from bridge.postgres.installation import (
+    check_format,
+    installation_sql,
+    is_superuser,
+    may_use_trigger,
+    triggers_enabled,
+)
+from bridge.postgres.notes import send_note
 
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it prints."
-_GRANTED_FUNCTIONS = ("format_version", "send", "announce", "configure", "register", "unregister")
-
-
-def choose_plugin(connection: Connection, config: Config) -> Plugin:
-    if config.postgres.plugin == "pglogical" and config.postgres.publication:
-        raise ConfigError("postgres.publication is for pgoutput.", 'Remove it, or set plugin = "pgoutput".')
-    if config.postgres.plugin != "auto":
-        return config.postgres.plugin
-    with explained():
-        installed = one_value(connection, "SELECT true FROM pg_extension WHERE extname = 'pglogical'")
-    return "pglogical" if installed and not config.postgres.publication else "pgoutput"
-
-
-def is_superuser(connection: Connection) -> bool:
-    return connection.info.parameter_status("is_superuser") == "on"
-
-
-def may_use_trigger(connection: Connection) -> bool:
-    """Whether the schema is installed, and open to this role."""
-    query = """SELECT has_schema_privilege(n.oid, 'USAGE') AND has_function_privilege(p.oid, 'EXECUTE')
-               FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
-               WHERE n.nspname = 'walbridge' AND p.proname = 'configure'"""
-    with explained():
-        return bool(one_value(connection, query))
-
-
-def triggers_enabled(connection: Connection) -> bool:
-    query = """SELECT count(*) = 3 FROM pg_event_trigger
-               WHERE evtname IN ('walbridge_ddl', 'walbridge_drop', 'walbridge_rewrite') AND evtenabled <> 'D'"""
-    with explained():
-        return bool(one_value(connection, query))
-
-
-def installation_sql(connection: Connection, plugin: Plugin, role: str | None) -> str:
-    """All that takes a superuser. `role` is granted what it needs to do the rest."""
-    parts = ["CREATE EXTENSION IF NOT EXISTS pglogical;"] if plugin == "pglogical" else []
-    parts.append(queries.install(connection.info.server_version))
-    if role:
-        functions = ", ".join(f"walbridge.{name}" for name in _GRANTED_FUNCTIONS)
-        parts.append(f"GRANT USAGE ON SCHEMA walbridge TO {quote(role)};")
-        parts.append(f"GRANT EXECUTE ON FUNCTION {functions} TO {quote(role)};")
-    if role and plugin == "pglogical":
-        parts.append(f"GRANT USAGE ON SCHEMA pglogical TO {quote(role)};")
-        parts.append(
-            f"GRANT SELECT ON pglogical.replication_set, pglogical.replication_set_table TO {quote(role)};"
-        )
-    return "\n\n".join(parts)
-
-
-def send_note(connection: Connection, plugin: Plugin, note: str) -> None:
-    with explained("writing to the WAL"):
-        if plugin == "pglogical":
-            connection.execute("SELECT walbridge.send('pglogical', %s)", [note])
-        else:
-            # With no transaction id the commit would not be flushed, and the stream would bring it late.
-            query = "SELECT pg_logical_emit_message(true, %s, %s::text), pg_current_xact_id()"
-            connection.execute(query, [notes.MESSAGE_PREFIX, note])
-
-
-def sign(connection: Connection, request: notes.SnapshotRequest) -> str:
-    """Slow to compute, because other readers of the WAL see it and must not guess the password from it."""
-    content = repr((request.schema, request.name, request.where)).encode()
-    return hashlib.pbkdf2_hmac("sha256", connection.info.password.encode(), content, 200_000).hex()
 
 
 class Capture:
@@ -161,6 +103,7 @@ class Capture:
     def resume(self) -> None:
         connection = self._connection
         if may_use_trigger(connection):
+            check_format(connection)
             with explained():
                 query = "SELECT walbridge.configure(%s, %s, %s::text[]::jsonb[])"
                 self.witnessed = one_value(

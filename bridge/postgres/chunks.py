@@ -10,13 +10,13 @@ from psycopg import pq, sql
 from bridge.catalog.shape import TableShape, quote
 from bridge.core.ports import ChunkRequest
 from bridge.errors import ConfigError, SetupError
+from bridge.events import XID_MODULUS
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
 from bridge.wire.copy import is_trailer, strip_header
 
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 4096
-_XID_MODULUS = 1 << 32
 
 
 def relation_sql(shape: TableShape) -> str:
@@ -75,11 +75,10 @@ class CopyChunk:
             self.last_key = self._find_last_key() if request.limit and not request.only_revisit else None
         _, upper, running = snapshot.split(":")
         self._first_unseen_xid = int(upper)
-        self._running_xids = {int(xid) % _XID_MODULUS for xid in running.split(",") if xid}
+        self._running_xids = {int(xid) % XID_MODULUS for xid in running.split(",") if xid}
 
     def sees(self, xid: int) -> bool:
-        # The stream's ids are 32 bits wide and wrap around.
-        is_older = 0 < (self._first_unseen_xid - xid) % _XID_MODULUS < _XID_MODULUS // 2
+        is_older = 0 < (self._first_unseen_xid - xid) % XID_MODULUS < XID_MODULUS // 2
         return is_older and xid not in self._running_xids
 
     def pieces(self) -> Iterator[list[Any]]:

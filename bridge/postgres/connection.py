@@ -135,6 +135,16 @@ def connection_parameters(config: Config) -> dict[str, str]:
             "postgres.dsn is not a connection string that libpq understands.",
             "Write `host=db dbname=shop user=walbridge`, or a postgresql:// URL with special characters escaped.",
         ) from None
+    hosts, ports = (str(given.get(key, "")).split(",") for key in ("host", "port"))
+    if (
+        any("@" in host[1:] and host[0] != "/" for host in hosts)
+        or not "".join(["0", *ports]).replace(" ", "").isdigit()
+    ):
+        # libpq has split a password at one of these, and would quote the pieces in its errors.
+        raise ConfigError(
+            "postgres.dsn has a host or a port that cannot be right.",
+            "In a URL's password write @ as %40 and / as %2F, or set postgres.password.",
+        )
     timeout = config.postgres.timeout_seconds
     parameters = {
         "connect_timeout": str(math.ceil(min(timeout, 10))),

@@ -11,12 +11,13 @@ from bridge.catalog.notes import Mark, SnapshotRequest
 from bridge.catalog.shape import PgType, TableShape
 from bridge.config import Config
 from bridge.core.ports import Chunk, ChunkRequest
-from bridge.postgres.capture import Capture, sign
+from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.leadership import snapshot_application
+from bridge.postgres.notes import sign
 from bridge.postgres.slots import Export, SlotTooSlow
 
 

@@ -15,6 +15,7 @@ from bridge.errors import Unavailable
 from bridge.lsn import format_lsn, parse_lsn
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
+from bridge.wire.reader import POSTGRES_EPOCH_US
 from bridge.wire.walsender import encode_feedback
 
 _READ_BYTES = 1 << 20
@@ -25,7 +26,6 @@ _FEEDBACK_SECONDS = 1.0
 _GOODBYE_SECONDS = 2.0
 _SEND_TIME = struct.Struct(">q")
 _SEND_TIME_OFFSETS = {ord("w"): 17, ord("k"): 9}
-_YEAR_2000 = 946_684_800_000_000
 
 
 def identify(connection: Connection) -> Server:
@@ -87,7 +87,7 @@ class ReplicationStream:
             last = frames[-1]
             offset = _SEND_TIME_OFFSETS.get(last[0]) if len(last) else None
             if offset and len(last) >= offset + _SEND_TIME.size:
-                self.sent_at = _SEND_TIME.unpack_from(last, offset)[0] + _YEAR_2000
+                self.sent_at = _SEND_TIME.unpack_from(last, offset)[0] + POSTGRES_EPOCH_US
         return frames
 
     def confirm(self, lsn: int) -> None:

@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-from bridge.catalog.notes import SnapshotRequest, encode_note
+from bridge.catalog.lookup import choose
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import TableName, quote
 from bridge.catalog.state import TableState
@@ -11,14 +11,13 @@ from bridge.checkpoint import Checkpoint
 from bridge.config import Config
 from bridge.core import recovery
 from bridge.core.journal import Journal
-from bridge.errors import ConfigError, SetupError
+from bridge.errors import SetupError
 from bridge.kafka.state import read_state
-from bridge.patterns import Pattern
 from bridge.postgres import slots
-from bridge.postgres.capture import Capture, choose_plugin, installation_sql, send_note, sign
+from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog
-from bridge.postgres.chunks import check_condition
 from bridge.postgres.connection import Connection, connect
+from bridge.postgres.installation import choose_plugin, installation_sql
 from bridge.postgres.stream import identify
 from bridge.service.lifetime import Lifetime
 from bridge.service.link import open_link
@@ -52,10 +51,7 @@ def drop(config: Config) -> None:
         capture = Capture(Catalog(link.control, config, plugin), config, "")
         slots.drop_slot(link.control, config.slot)
         capture.remove()
-        if checkpoint and (checkpoint.system_id, checkpoint.database) == (
-            link.server.system_id,
-            link.server.database,
-        ):
+        if checkpoint and checkpoint.is_of(link.server.system_id, link.server.database):
             # So that a later `init` starts afresh, where it would otherwise report a lost slot.
             Journal(config.name, link.ports(capture), checkpoint).commit(
                 replace(checkpoint, phase="dropped"), [], []
@@ -85,17 +81,7 @@ def sql_for_a_dba(config: Config) -> str:
 
 def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:
     """The captured tables that a command's arguments name."""
-    found: dict[TableName, TableState] = {}
-    for text in patterns:
-        try:
-            pattern = Pattern.parse(text, 2)
-        except ValueError as error:
-            raise ConfigError(f"{error}.") from None
-        matches = {name: state for name, state in states.items() if state.captured and pattern.matches(*name)}
-        if not matches:
-            raise ConfigError(f"No captured table matches {text}.", "`walbridge status` lists the tables.")
-        found |= matches
-    return list(found.values())
+    return [states[name] for name in choose(patterns, [name for name in states if states[name].captured])]
 
 
 def prepared_state(config: Config) -> tuple[Checkpoint, dict[TableName, TableState]]:
@@ -105,21 +91,6 @@ def prepared_state(config: Config) -> tuple[Checkpoint, dict[TableName, TableSta
             f"The bridge {config.name} has not been set up.", "Run `walbridge init` or `walbridge run`."
         )
     return checkpoint, states
-
-
-def request_snapshots(
-    config: Config, checkpoint: Checkpoint, tables: list[TableState], *, where: str | None, reset: bool
-) -> int:
-    """The requests travel in the WAL, after the position returned, so a stopped bridge finds them too."""
-    with closing(connect(config)) as connection:
-        for state in tables if where else ():
-            check_condition(connection, state.shape, where or "")
-        lsn = slots.slot_usage(connection, config.slot)[0]
-        for state in tables:
-            request = SnapshotRequest(*state.shape.table, where, reset)
-            request = replace(request, signature=sign(connection, request)) if where else request
-            send_note(connection, checkpoint.plugin, encode_note(checkpoint.bridge_id, request))
-    return lsn
 
 
 def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoint) -> None:

@@ -10,6 +10,7 @@ import fastavro
 
 from bridge import formats
 from bridge.config import Config
+from bridge.errors import DataError
 from bridge.kafka.follow import Follower
 from bridge.registry import Registry
 from bridge.service.admin import matching_tables, prepared_state
@@ -36,12 +37,31 @@ def decoded_changes(
             value = None if message is None else message.value()
             if message is None or value is None:
                 continue
-            schema, names = reader(formats.schema_id_of(value))
-            change: Any = fastavro.schemaless_reader(io.BytesIO(value[formats.HEADER.size :]), schema, None)
-            for image in ("before", "after"):
-                change[image] = change[image] and {
-                    names[field]: cell for field, cell in change[image].items()
-                }
+            try:
+                change = _decode(value, *reader(formats.schema_id_of(value)))
+            except (
+                DataError,
+                LookupError,
+                TypeError,
+                ValueError,
+                EOFError,
+                OverflowError,
+                MemoryError,
+            ) as error:
+                why = (
+                    error.cause if isinstance(error, DataError) else "It is not one of the bridge's records."
+                )
+                raise DataError(
+                    f"Cannot read {message.topic()}, partition {message.partition()}, offset {message.offset()}. {why}",
+                    "Check registry.url, and that nothing else writes to the topic.",
+                ) from None
             # Every partition has the truncate.
             if change["op"] != "t" or message.partition() == 0:
                 yield change
+
+
+def _decode(value: bytes, schema: Any, names: dict[str, str]) -> Any:
+    change: Any = fastavro.schemaless_reader(io.BytesIO(value[formats.HEADER.size :]), schema, None)
+    for image in ("before", "after"):
+        change[image] = change[image] and {names[field]: cell for field, cell in change[image].items()}
+    return change

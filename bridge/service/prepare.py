@@ -12,10 +12,11 @@ from bridge.core import recovery
 from bridge.core.journal import Journal
 from bridge.errors import ConfigError, SetupError
 from bridge.postgres import slots
-from bridge.postgres.capture import Capture, choose_plugin
+from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog, Sighting
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading
+from bridge.postgres.installation import choose_plugin
 from bridge.service.link import Link
 from bridge.service.preview import Preview
 
@@ -45,6 +46,7 @@ def prepare(link: Link, *, rebuild: bool = False, handover: Handover | None = No
     if config.postgres.publication:
         capture.check_publications()
     selected = _check_tables(capture)
+    _check_still_hidden(link, capture.selection, selected)
     start = _check_handover(link, handover) if handover else 0
     capture.install()
 
@@ -119,6 +121,18 @@ def _check_tables(capture: Capture) -> list[TableShape]:
     for shape in preview.shapes:
         preview.layout(shape)
     return preview.shapes
+
+
+def _check_still_hidden(link: Link, selection: Selection, shapes: list[TableShape]) -> None:
+    """A rename that the old slot never delivered. Table ids mean nothing in another database."""
+    last, server = link.checkpoint, link.server
+    if last and last.phase != "preparing" and last.is_of(server.system_id, server.database):
+        earlier = {state.shape.id: state.shape for state in link.states.values() if not state.dropped}
+        for shape in shapes:
+            if old := earlier.get(shape.id):
+                selection.check_still_hidden(
+                    old, shape.table, {one.number: one.name for one in shape.columns}
+                )
 
 
 def _check_handover(link: Link, handover: Handover) -> int:

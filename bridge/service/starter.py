@@ -9,9 +9,10 @@ from pathlib import Path
 from bridge.catalog.shape import TableName
 from bridge.config import Config
 from bridge.errors import ConfigError
-from bridge.postgres.capture import Capture, choose_plugin
+from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import connect, without_secrets
+from bridge.postgres.installation import choose_plugin
 from bridge.service.preview import Preview
 
 _TEMPLATE = """\

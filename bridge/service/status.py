@@ -1,15 +1,11 @@
 """Gathers what `status` shows."""
 
-from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
-from bridge import formats
 from bridge.catalog.state import TableState
-from bridge.checkpoint import decode_table_state
 from bridge.config import Config
-from bridge.kafka.follow import Follower
 from bridge.kafka.state import read_state
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
@@ -75,31 +71,3 @@ def _moment(microseconds: int) -> str:
 def is_running(config: Config) -> bool:
     with closing(connect(config)) as connection:
         return leader(connection, config) is not None
-
-
-class SnapshotWatch:
-    """Follows tables on the catalog topic. Make it before asking for their snapshots."""
-
-    def __init__(self, config: Config, tables: list[TableState]) -> None:
-        self._follower = Follower(config, [formats.catalog_topic(config.name)], from_beginning=False)
-        self._waiting = {state.shape.table for state in tables}
-        # A first snapshot that is still to come answers the request too.
-        self._begun = {state.shape.table for state in tables if state.refill and state.refill.first}
-
-    def follow(self, asked_at_lsn: int) -> Iterator[tuple[TableState, bool]]:
-        """Each new state of the tables, and whether their snapshot has ended with it."""
-        for message in self._follower.records(until_end=False):
-            value = None if message is None else message.value()
-            if value is None or (state := decode_table_state(value)).shape.table not in self._waiting:
-                continue
-            table, record = state.shape.table, formats.decode_fixed("catalog", value)
-            if not state.captured or (
-                record["change"] == "incomplete" and record["commit_lsn"] >= asked_at_lsn
-            ):
-                self._begun.add(table)
-            ended = table in self._begun and not (state.refill and state.refill.wanted)
-            yield state, ended
-            if ended:
-                self._waiting.remove(table)
-            if not self._waiting:
-                return

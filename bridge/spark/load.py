@@ -8,13 +8,14 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from bridge.catalog.frozen import Freeze, FrozenSource
+from bridge.catalog.lookup import choose
 from bridge.catalog.shape import TableName
 from bridge.config import Config
 from bridge.errors import SetupError
 from bridge.registry import Registry
 from bridge.spark.mirror.ledger import open_ledger
 from bridge.spark.mirror.refill import load_table, reload_tables
-from bridge.spark.source.checks import OutOfStep, check_origin, choose
+from bridge.spark.source.checks import OutOfStep, check_origin
 from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
 from bridge.spark.topics import Topics

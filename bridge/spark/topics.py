@@ -4,7 +4,7 @@ import json
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
@@ -13,13 +13,10 @@ from pyspark.sql.functions import max_by
 from bridge.catalog.shape import TableName
 from bridge.checkpoint import Range
 from bridge.config import Config
-from bridge.errors import ConfigError, DataError, SetupError
+from bridge.errors import DataError, SetupError
 from bridge.formats import catalog_topic, commits_topic, decode_fixed
-from bridge.patterns import Pattern
 from bridge.spark.security import java_properties
 from bridge.spark.session import java_class, jvm
-
-_Found = TypeVar("_Found")
 
 
 class Position(NamedTuple):
@@ -189,24 +186,3 @@ def _announcements(records: Iterable[dict[str, Any]]) -> tuple[Announcement, ...
         for record in records
         if record["topic"] is not None and record["value_schema_id"] is not None
     )
-
-
-def matching(pattern: str | TableName, tables: Iterable[TableName]) -> list[TableName]:
-    """A name as walbridge prints it means that table alone, even if another differs only by case."""
-    known = list(tables)
-    if exact := [table for table in known if str(table) in (str(pattern), f"public.{pattern}")]:
-        return exact
-    try:
-        parsed = Pattern.parse(pattern.sql if isinstance(pattern, TableName) else pattern, 2)
-    except ValueError as error:
-        raise ConfigError(f"{error}.") from None
-    return [table for table in known if parsed.matches(*table)]
-
-
-def find_table(name: str | TableName, tables: Mapping[TableName, _Found], where: str) -> _Found:
-    found = matching(name, tables)
-    if len(found) == 1:
-        return tables[found[0]]
-    choices = ", ".join(sorted(map(str, found or tables))[:10]) or "none"
-    cause = f"{name} names several tables." if found else f"There is no table {name} in {where}."
-    raise ConfigError(cause, f"Tables there: {choices}.")

@@ -166,7 +166,7 @@ def test_update_and_delete_with_a_key(rig):
     (bucket,) = rig.buckets
     sizes = [len(key) + len(value or b"") for key, value in zip(bucket.keys, bucket.values, strict=True)]
     assert (bucket.operations, bucket.headers) == ({"u": 1, "d": 1, "c": 1}, {})
-    assert (bucket.size, bucket.largest) == (sum(sizes), max(sizes))
+    assert bucket.largest == max(sizes)
 
 
 def test_a_table_without_a_key_has_whole_old_rows_in_one_partition(rig):

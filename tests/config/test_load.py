@@ -81,6 +81,8 @@ def test_other_spellings_mean_the_same(load, content):
         (SAMPLE.replace("shop", "my shop"), "name .* 1 to 45 letters"),
         (SAMPLE.replace("pgoutput", "wal2json"), "postgres.plugin .* 'pglogical' or 'pgoutput'"),
         (SAMPLE.replace("= 6", "= 0"), "kafka.partitions .* greater than or equal to 1"),
+        (SAMPLE + "[mirror]\nkeep_cuts_hours = inf\n", "mirror.keep_cuts_hours"),
+        (SAMPLE + 'topic_config.min.insync.replicas = "all"\n', "replicas` must be a whole number"),
         (SAMPLE + "timeout_seconds = nan\n", "kafka.timeout_seconds"),
         (SAMPLE.replace("public.*", "shop.public.orders"), "not of the form schema.table"),
         (SAMPLE.replace("http://", f"user:{SECRET}@"), "registry.url .* must be a URL"),

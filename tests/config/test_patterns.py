@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bridge.catalog.shape import TableName, quote
-from bridge.patterns import Pattern, PatternSet, any_matches, as_regex
+from bridge.patterns import Pattern, PatternSet, as_regex
 
 CASES = [
     ("orders", ("public", "orders"), True),
@@ -55,10 +55,10 @@ def test_a_quoted_name_matches_only_itself(name, other):
 
 
 def test_a_column_pattern_can_be_asked_about_its_table():
-    patterns = [Pattern.parse("users.email", 3)]
-    assert any_matches(patterns, "public", "users") and any_matches(patterns, "public", "users", "email")
-    assert not any_matches(patterns, "public", "users", "id")
-    assert not any_matches([], "public", "users")
+    patterns = PatternSet(["users.email"], 3)
+    assert patterns.matches("public", "users") and patterns.matches("public", "users", "email")
+    assert not patterns.matches("public", "users", "id")
+    assert not PatternSet([], 3).matches("public", "users")
 
 
 @pytest.mark.parametrize(

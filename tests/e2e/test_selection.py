@@ -77,6 +77,42 @@ def test_a_hidden_column_cannot_escape_by_a_typo_or_a_rename(make_bridge):
         bridge.catch_up()
 
 
+def test_a_hidden_column_cannot_escape_by_a_rename_that_the_stream_does_not_show(plain_owner):
+    bridge = plain_owner
+    bridge.configure(columns={"exclude": ["*.*.password"]})
+    bridge.sql("CREATE TABLE users (id int PRIMARY KEY, password text)")
+    bridge.catch_up()
+    bridge.sql(
+        "ALTER TABLE users RENAME password TO old; ALTER TABLE users ADD password text",
+        "INSERT INTO users VALUES (1, 'secret')",
+        "ALTER TABLE users DROP old",
+    )
+    with pytest.raises(SetupError, match=r'users\."old" is already gone'):
+        bridge.catch_up()
+    bridge.configure(columns={"exclude": ["*.*.password", "*.*.old"]})
+    bridge.catch_up()
+    assert [change["after"] for change in bridge.changes("users")] == [{"id": 1}]
+
+    bridge.sql("ALTER TABLE users RENAME password TO passphrase")
+    assert 'is now public.users."passphrase"' in bridge.cli("rebuild", "--yes", expect=1).stderr
+
+
+def test_a_table_with_no_first_snapshot_is_incomplete_once_it_has_missed_changes(bridge):
+    bridge.configure(snapshot={"exclude_tables": ["big"]})
+    bridge.sql("CREATE TABLE big (id int PRIMARY KEY); INSERT INTO big VALUES (1)")
+    bridge.catch_up()
+    assert bridge.table_status("big")["state"] == "streaming"
+    bridge.sql("ALTER TABLE big DROP CONSTRAINT big_pkey", "ALTER TABLE big ADD PRIMARY KEY (id)")
+    bridge.catch_up()
+    assert bridge.table_status("big")["state"] == "incomplete"
+    assert "public.big is incomplete" in bridge.cli("rebuild", "--yes").stdout
+    assert "--where is empty" in bridge.cli("snapshot", "big", "--where", "", expect=2).stderr
+    bridge.cli("snapshot", "big")
+    bridge.catch_up()
+    assert bridge.table_status("big")["state"] == "streaming"
+    bridge.assert_replica_equals_source("big")
+
+
 def test_a_changed_selection_takes_effect_at_the_next_start(any_bridge, caplog):
     bridge = any_bridge
     bridge.configure(postgres={"tables": ["a", "b", "missing.*"]}, columns={"exclude": ["a.late"]})

@@ -9,6 +9,7 @@ import pytest
 
 from bridge.postgres import chunks
 from bridge.service import admin
+from bridge.service.snapshots import request_snapshots
 from bridge.stack import PostgresServer
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for
@@ -22,7 +23,7 @@ DOCUMENTS = (
 def ask_for_snapshot(bridge, table, where=None):
     checkpoint, states = admin.prepared_state(bridge.config)
     tables = admin.matching_tables(states, [table])
-    admin.request_snapshots(bridge.config, checkpoint, tables, where=where, reset=where is None)
+    request_snapshots(bridge.config, checkpoint, tables, where=where, reset=where is None)
 
 
 def reads(bridge, table):

@@ -2,6 +2,7 @@
 
 import psycopg
 import pytest
+from confluent_kafka import Producer
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from bridge.stack import PostgresServer, free_port
@@ -31,6 +32,31 @@ def test_an_unreachable_server(make_bridge, stack, key):
     said = refusal(bridge, "hunter2")
     assert key in said
     assert str(port) in said
+
+
+@pytest.mark.parametrize("password", ["left@hunter2", "hunter2/right"])
+def test_a_password_that_breaks_the_url(make_bridge, password):
+    bridge = make_bridge(postgres={"dsn": f"postgresql://127.0.0.1:{password}@127.0.0.1/shop"})
+    done = bridge.cli("run", expect=2)
+    assert "%40" in done.stderr and "hunter2" not in done.stderr
+
+
+def test_tail_names_a_foreign_record(make_bridge, stack):
+    bridge = with_items(make_bridge("pgoutput"))
+    insert(bridge, 1)
+    bridge.catch_up()
+    header = bridge.records("items")[0].raw_value[:5]
+    producer = Producer({"bootstrap.servers": stack.kafka})
+    producer.produce(bridge.topic("items"), header + b"\x7f", partition=0)
+    producer.flush()
+    said = bridge.cli("tail", "--from-beginning", "--no-follow", expect=1).stderr
+    assert f"Cannot read {bridge.topic('items')}, partition 0, offset" in said
+
+
+def test_a_schema_from_a_later_release(make_bridge):
+    bridge = with_items(make_bridge("pgoutput"))
+    bridge.sql("CREATE OR REPLACE FUNCTION walbridge.format_version() RETURNS int LANGUAGE sql AS 'SELECT 2'")
+    assert "has format 2" in refusal(bridge)
 
 
 def test_a_role_that_may_not_replicate(make_bridge):

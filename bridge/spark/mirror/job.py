@@ -15,7 +15,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exp
 from bridge.config import Config
 from bridge.errors import Unavailable
 from bridge.lsn import format_lsn
-from bridge.patterns import Pattern, any_matches
+from bridge.patterns import PatternSet
 from bridge.registry import Registry
 from bridge.spark.mirror import upkeep
 from bridge.spark.mirror.ledger import Ledger, open_ledger
@@ -79,8 +79,8 @@ class _Job:
         self.topics = topics
         self.stop = stop
         self.spark = ledger.lake.spark
-        self.history = [Pattern.parse(pattern, 2) for pattern in config.mirror.history]
-        self.insert_only = [Pattern.parse(pattern, 2) for pattern in config.postgres.insert_only]
+        self.history = PatternSet(config.mirror.history, 2)
+        self.insert_only = PatternSet(config.postgres.insert_only, 2)
         self.version_of = functools.cache(lambda at: Version.parse(self.spark, at, registry.schema(at)))
         # Ahead of the ledger's by manifests that changed nothing.
         self.state = ledger.state
@@ -189,14 +189,14 @@ class _Job:
 
     def _apply_table(self, batch: int, work: Work) -> Survey:
         # Where deletes are not captured, a key can be inserted twice.
-        work.trusted &= not any_matches(self.insert_only, *work.entry.table)
-        keeps_history = any_matches(self.history, *work.entry.table)
+        work.trusted &= not self.insert_only.matches(*work.entry.table)
+        keeps_history = self.history.matches(*work.entry.table)
         return TableBatch(self.ledger, self.topics, work, batch, keeps_history, self.version_of).apply()
 
     def _history_differs(self, entry: Entry) -> bool:
         """The option was switched since the table's last batch."""
         settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
-        return settled and any_matches(self.history, *entry.table) != (entry.history is not None)
+        return settled and self.history.matches(*entry.table) != (entry.history is not None)
 
     def _publish(self, state: State) -> None:
         self.ledger.publish(state)

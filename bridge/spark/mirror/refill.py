@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
+from bridge.catalog.lookup import choose
 from bridge.catalog.shape import TableName
-from bridge.errors import BridgeError, ConfigError
+from bridge.errors import BridgeError
 from bridge.lsn import format_lsn
 from bridge.spark.mirror.definition import Definition, define
 from bridge.spark.mirror.lake import BATCH
 from bridge.spark.mirror.ledger import Ledger
 from bridge.spark.mirror.state import Entry, State
-from bridge.spark.topics import Announcement, Topics, matching
+from bridge.spark.topics import Announcement, Topics
 from bridge.spark.versions import Version
 
 
@@ -25,11 +26,7 @@ def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | Table
     end = topics.own_extent(topics.commits).end
     catalog = topics.catalog()
     state = ledger.state.model_copy(deep=True)
-    chosen: set[TableName] = set()
-    for pattern in patterns:
-        if not (found := matching(pattern, catalog)):
-            raise ConfigError(f"No captured table matches {pattern}.", "`walbridge status` lists the tables.")
-        chosen.update(found)
+    chosen = set(choose(patterns, catalog))
     jump = all(table in chosen for table, found in catalog.items() if found.change != "dropped")
     for table in sorted(catalog if jump else chosen):
         entry = _entry(state, ledger, catalog[table])

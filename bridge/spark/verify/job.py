@@ -11,13 +11,14 @@ import structlog
 from pyspark.sql import SparkSession
 
 from bridge.catalog.frozen import Freeze, FrozenSource
+from bridge.catalog.lookup import choose
 from bridge.catalog.shape import TableName
 from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.registry import Registry
 from bridge.spark.mirror.cuts import get_cut
 from bridge.spark.mirror.lake import job_session
-from bridge.spark.source.checks import OutOfStep, check_origin, choose
+from bridge.spark.source.checks import OutOfStep, check_origin
 from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
 from bridge.spark.sql import cast
