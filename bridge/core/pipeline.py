@@ -5,19 +5,18 @@ from typing import Any
 from bridge.avro.transcoder import Transcoder
 from bridge.catalog.state import TableState
 from bridge.config import Config
-from bridge.core import recovery
 from bridge.core.exported import ExportedSnapshots
 from bridge.core.filling import Filling
 from bridge.core.journal import Journal
 from bridge.core.output import Output
 from bridge.core.ports import Ports, Stream
+from bridge.core.rereading import Rereading
 from bridge.core.router import Router
 from bridge.core.stats import Stats
 from bridge.core.tables import Tables
 from bridge.core.watermarks import WatermarkSnapshots
-from bridge.errors import ProtocolError, SetupError
-from bridge.events import Begin, Commit, Event, Keepalive, Message, Relation, Startup
-from bridge.lsn import format_lsn
+from bridge.errors import SetupError
+from bridge.events import Begin, Event, Keepalive, Message, Relation
 from bridge.wire.walsender import decode_frame
 
 # A transaction that is sent this long after it committed is part of a backlog, where throughput counts.
@@ -73,9 +72,7 @@ class Pipeline:
 
         self._frames: list[Any] = []
         self._next = 0
-        self._replay = replay
-        self._replay_began = False
-        self._rereads = rereads or replay is not None
+        self._rereading = Rereading(self._router, checkpoint.end_lsn, replay) if rereads or replay else None
         # Everything before this has been read, as far as keepalives and messages tell.
         self._passed_lsn = checkpoint.end_lsn
         self._commit_due = False
@@ -143,7 +140,7 @@ class Pipeline:
 
     @property
     def _between_transactions(self) -> bool:
-        return self._transcoder.transaction is None and not self._rereads
+        return self._transcoder.transaction is None and not self._rereading
 
     @property
     def _is_open(self) -> bool:
@@ -172,7 +169,9 @@ class Pipeline:
         now = int(self._clock.time() * 1e6)
         pause = self._wants_boundary()
         while self._next < len(frames):
-            if (self._rereads or self._router.queued_truncates or self._exported.lsn) and self._look_ahead():
+            if (
+                self._rereading or self._router.queued_truncates or self._exported.lsn
+            ) and self._look_ahead():
                 if self._exported.holds_stream:
                     return
                 continue
@@ -196,12 +195,12 @@ class Pipeline:
 
     def _look_ahead(self) -> bool:
         """Sees the next frame before the transcoder does. True if it must not be fed."""
-        if self._replay:
-            self._skip_replayed(self._replay, self._decode_next())
-            self._next += 1
-            return True
-        if self._rereads:
-            self._next += self._skip_to_checkpoint(self._decode_next())
+        if self._rereading:
+            if self._rereading.skips(self._decode_next()):
+                self._next += 1
+            else:
+                self._rereading = None
+                self._stream.confirm(self._output.confirmed_lsn)
             return True
         if self._router.queued_truncates:
             event = self._decode_next()
@@ -217,44 +216,6 @@ class Pipeline:
                 case Message(lsn=lsn) if lsn > self._exported.lsn:
                     self._exported.reached()
                     return True
-        return False
-
-    def _skip_replayed(self, expected: Begin, event: Event) -> None:
-        match event:
-            case Startup() | Relation():
-                self._router.handle(event)
-            case Begin() if event == expected:
-                self._replay_began = True
-            case Commit() if self._replay_began:
-                self._replay = None
-            case Begin(commit_lsn=lsn) | Keepalive(wal_end=lsn) if not self._replay_began:
-                if isinstance(event, Begin) or lsn > expected.commit_lsn:
-                    raise recovery.gap(
-                        f"The server lacks the transaction published at {format_lsn(expected.commit_lsn)}; "
-                        "it may be a restored copy"
-                    )
-
-    def _skip_to_checkpoint(self, event: Event) -> bool:
-        """False for the first event that is not behind the checkpoint."""
-        checkpoint = self._output.confirmed_lsn
-        match event:
-            case Begin(commit_lsn=lsn) | Keepalive(wal_end=lsn) if lsn >= checkpoint:
-                pass
-            case Message(lsn=lsn) if lsn > checkpoint:
-                pass
-            case Begin(commit_lsn=lsn):
-                raise recovery.gap(
-                    f"The server has an unpublished transaction at {format_lsn(lsn)}, before the checkpoint; "
-                    "it may be a restored copy"
-                )
-            case Startup():
-                return self._router.handle(event)
-            case Keepalive() | Message():
-                return True
-            case _:
-                raise ProtocolError("The server sent part of a transaction without its beginning.")
-        self._rereads = False
-        self._stream.confirm(checkpoint)
         return False
 
     def _handle(self, event: Event) -> bool:

@@ -11,6 +11,7 @@ from bridge.avro.plan import RowPlan
 from bridge.avro.schemas import message_schemas
 from bridge.avro.transcoder import Transcoder
 from bridge.catalog import notes
+from bridge.catalog.comparing import relation_ids
 from bridge.catalog.drift import Drift
 from bridge.catalog.relations import derive, describes, identifies
 from bridge.catalog.shape import TableName, TableShape
@@ -18,7 +19,7 @@ from bridge.catalog.state import Refill, TableState
 from bridge.checkpoint import Checkpoint
 from bridge.config import Config
 from bridge.core.ports import Ports
-from bridge.core.tables import Tables, relation_ids
+from bridge.core.tables import Tables
 from bridge.errors import GapError, ProtocolError, TextValuesNeeded
 from bridge.events import Change, Datum, Event, Message, Origin, Relation, Startup, Truncate
 from bridge.mapping.columns import has_binary

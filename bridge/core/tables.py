@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from bridge.avro.transcoder import Transcoder
+from bridge.catalog.comparing import outline, relation_ids, republished, structure
 from bridge.catalog.drift import Drift, drift, is_empty, rewritten_key
 from bridge.catalog.selection import Selection
 from bridge.catalog.shape import Layout, TableName, TableShape
@@ -133,7 +134,7 @@ class Tables:
     def accept_if_current(self, shape: TableShape) -> None:
         """For a shape that was read without a lock: DDL may have come between, and then a later look mends it."""
         known = self.owner_of(shape.id)
-        if known and _structure(known.shape) == _structure(shape):
+        if known and structure(known.shape) == structure(shape):
             self.accept(shape, witnessed=True)
 
     def lose_track(self, relation_id: int) -> None:
@@ -256,9 +257,9 @@ class Tables:
         if state == old:
             return
         rewriter = self._rewriters.pop(layout.shape.id, None)
-        visible = state.schema_fingerprint != old.schema_fingerprint or _outline(state) != _outline(old)
+        visible = state.schema_fingerprint != old.schema_fingerprint or outline(state) != outline(old)
         self.put(state, "altered" if visible else "refreshed")
-        found = [drift(old.shape, layout, witnessed=witnessed), _republished(old, state)]
+        found = [drift(old.shape, layout, witnessed=witnessed), republished(old, state)]
         if rewriter is not None:
             found.append(rewritten_key(layout, rewriter))
         worst = max(filter(None, found), key=lambda one: one.reset, default=None)
@@ -281,40 +282,3 @@ class Tables:
                     self.selection.check_still_hidden(
                         old, detached.table, {one.number: one.name for one in old.columns}
                     )
-
-
-def relation_ids(shape: TableShape) -> set[int]:
-    return {shape.id, *(part.id for part in shape.partitions)}
-
-
-def _structure(shape: TableShape) -> object:
-    columns = [(column.number, column.name, column.stamp) for column in shape.columns]
-    return columns, shape.key, [(part.id, part.identity, part.published) for part in shape.partitions]
-
-
-def _outline(state: TableState) -> object:
-    columns = [(column.number, column.name, column.type) for column in state.shape.columns]
-    return columns, state.shape.key, relation_ids(state.shape)
-
-
-def _republished(old: TableState, new: TableState) -> Drift | None:
-    """What the same rows would now put on the topic, that they did not before."""
-
-    def numbers(state: TableState, names: Collection[str]) -> set[int]:
-        return {column.number for column in state.shape.columns if column.name in names}
-
-    if old.key_schema_id != new.key_schema_id:
-        return Drift("its Kafka key changed", reset=True)
-    lasting_columns = {column.number for column in old.shape.columns} & numbers(new, set(new.columns))
-    rehashed = (numbers(old, old.hashed) ^ numbers(new, new.hashed)) & lasting_columns
-    if old.hash_key_fingerprint != new.hash_key_fingerprint:
-        rehashed |= numbers(new, new.hashed) & lasting_columns
-    if rehashed:
-        return Drift(
-            "its hashed columns changed", reset=bool(rehashed & numbers(new, new.shape.key + new.message_key))
-        )
-    return (
-        Drift("more of its columns are published")
-        if lasting_columns - numbers(old, set(old.columns))
-        else None
-    )
