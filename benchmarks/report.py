@@ -16,6 +16,7 @@ _COLOURS = {"walbridge": "#1f6feb", "Debezium": "#8c959f"}
 
 def _cells(results: Results, verdict: Verdict) -> list[str]:
     target, theirs = verdict.target, verdict.theirs
+    bound = f"≥ {target.at_least:g}" if target.at_least else f"≤ {target.at_most:g}" if target.at_most else ""
     return [
         target.title,
         "" if target.workload == "idle" else f"{results.workloads[target.workload]['rows']:,}",
@@ -23,8 +24,8 @@ def _cells(results: Results, verdict: Verdict) -> list[str]:
         str(verdict.ours),
         f"{target.rival_workload or theirs.contestant}: {theirs}" if theirs else "",
         number(verdict.value) if theirs else "",
-        f"≥ {target.at_least:g}" if target.at_least else f"≤ {target.at_most:g}",
-        "met" if verdict.is_met else "MISSED",
+        bound,
+        bound and ("met" if verdict.is_met else "MISSED"),
     ]
 
 

@@ -11,6 +11,7 @@ class Target:
     workload: str
     measure: str
     # The bound is on the ratio to this contestant's figure, or without one on the figure itself.
+    # With no bound, the ratio is only shown.
     rival: str | None
     at_least: float | None = None
     at_most: float | None = None
@@ -47,9 +48,11 @@ TARGETS = [
     ),
     Target("Orders on pgoutput", "orders", "rows/s", "walbridge", 0.9, None, "walbridge-pgoutput"),
     Target("Orders, 1 a transaction", "single", "rows/s", "debezium", at_least=4),
+    Target("Orders, 1 a transaction", "single", "rows/s", "pg_recvlogical"),
     Target("pgbench", "pgbench", "rows/s", "debezium", at_least=4),
     Target("200 columns", "wide", "rows/s", "debezium", at_least=3),
     Target("100 kB of jsonb", "jsonb", "rows/s", "debezium", at_least=3),
+    Target("100 kB of jsonb", "jsonb", "rows/s", "pg_recvlogical"),
     Target("First snapshot", "snapshot", "rows/s", "debezium", at_least=5),
     Target("Large first snapshot", "large-snapshot", "rows/s", "copy", at_least=0.4),
     Target("Large online snapshot", "large-snapshot", "rows/s", "walbridge", 0.5, None, "walbridge-online"),

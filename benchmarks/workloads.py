@@ -16,6 +16,8 @@ from bridge.jars.cache import say
 
 WARM_UP_ROWS = 200_000
 _RIVALS = ("walbridge", *DEBEZIUM)
+# pg_recvlogical shows how fast the server can send at all.
+_WITH_CEILING = (*_RIVALS, "pg_recvlogical")
 _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' ORDER BY 1"
 
 
@@ -199,10 +201,10 @@ def _idle(heat: Heat) -> None:
 
 WORKLOADS = {
     "orders": Workload(500_000, tuple(CONTESTANTS), partial(backlog, datasets.orders(100))),
-    "single": Workload(100_000, _RIVALS, partial(backlog, datasets.orders(1))),
+    "single": Workload(100_000, _WITH_CEILING, partial(backlog, datasets.orders(1))),
     "pgbench": Workload(100_000, _RIVALS, partial(backlog, datasets.pgbench())),
     "wide": Workload(20_000, _RIVALS, partial(backlog, datasets.wide())),
-    "jsonb": Workload(1_500, _RIVALS, partial(backlog, datasets.documents())),
+    "jsonb": Workload(1_500, _WITH_CEILING, partial(backlog, datasets.documents())),
     "snapshot": Workload(500_000, _RIVALS, _snapshot),
     "latency": Workload(8_000, _RIVALS, _latency),
     "idle": Workload(0, ["walbridge"], _idle, is_long=True),
