@@ -8,14 +8,14 @@ setup(
     # The top-level schemas/ folder is installed as bridge/schemas/.
     packages=[*find_packages(include=["bridge", "bridge.*"]), "bridge.schemas"],
     package_dir={"bridge.schemas": "schemas"},
-    package_data={"": ["py.typed", "*.pyi", "*.avsc", "*.lock", "*.properties", "*.properties", "**/*.sql"]},
+    package_data={"": ["py.typed", "*.pyi", "*.avsc", "*.lock", "*.properties", "**/*.sql"]},
     include_package_data=False,
     ext_modules=[
         Extension(
             "bridge.avro._compiled",
             ["bridge/avro/_compiled.pyx"],
             depends=sorted(glob("bridge/avro/*.pxi")),
-            extra_compile_args=["-O2"],
+            extra_compile_args=["-O3"],
             # With no compiler the install still succeeds, and the Python transcoder takes over.
             optional=True,
         )

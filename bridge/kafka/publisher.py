@@ -1,6 +1,7 @@
 """The transactional producer."""
 
 import contextlib
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,10 @@ Result = TypeVar("Result")
 
 _QUEUE_BYTES = 24 << 20
 _SLICE_SECONDS = 0.25
+# `produce` searches a list of all topics for each record. Past this many, `produce_batch` is the cheaper.
+_MANY_TOPICS = 100
+# The broker writes a commit's markers after answering. librdkafka waits 20 ms if it asks for more before that.
+_MARKER_SECONDS = 0.003
 
 
 @dataclass
@@ -58,14 +63,16 @@ class Publisher:
                 "queue.buffering.max.kbytes": max(_QUEUE_BYTES, 2 * kafka.max_record_bytes) // 1024,
                 "queue.buffering.max.messages": 60_000,
                 "batch.size": min(kafka.max_record_bytes - 1000, 900_000),
-                # A commit flushes at once, so lingering only makes a backlog's batches larger.
-                "linger.ms": 50,
+                # A commit or a full queue flushes at once, so lingering only makes a backlog's batches larger.
+                "linger.ms": 500,
                 "compression.type": "lz4",
                 "retry.backoff.ms": 10,
                 "socket.nagle.disable": True,
             },
         )
         self._open = False
+        self._committed_at = 0.0
+        self._topics: set[str] = set()
         self._written: dict[tuple[str, int], _Written] = {}
         self._earlier_ends: dict[tuple[str, int], int] = {}
         self._delivery_error: tuple[KafkaError, str] | None = None
@@ -82,10 +89,18 @@ class Publisher:
         reported = {last} if written.records else {0, last}
         written.records += last + 1
         written.awaited += len(reported)
+        self._topics.add(bucket.topic)
+        produce_run = self._produce_batch if len(self._topics) > _MANY_TOPICS else self._produce_each
         position = 0
         for index in sorted(reported | bucket.headers.keys()):
-            if position < index:
-                self._produce_plain(bucket, position, index)
+            while position < index:
+                position += produce_run(bucket, position, index)
+                if position < index:
+                    # Refused. This way waits for room, or says why not.
+                    self._produce(
+                        bucket.topic, bucket.values[position], bucket.keys[position], bucket.partition, {}
+                    )
+                    position += 1
             extras: dict[str, Any] = {"on_delivery": self._delivered} if index in reported else {}
             if index in bucket.headers:
                 extras["headers"] = bucket.headers[index]
@@ -115,6 +130,7 @@ class Publisher:
         self._earlier_ends.update({place: written.end for place, written in self._written.items()})
         self._written = {}
         self._open = False
+        self._committed_at = time.monotonic()
 
     def close(self) -> None:
         """Aborts what is open if the broker answers soon. Otherwise the next start does."""
@@ -130,31 +146,35 @@ class Publisher:
 
     def _begin(self) -> None:
         if not self._open:
+            time.sleep(max(self._committed_at + _MARKER_SECONDS - time.monotonic(), 0))
             try:
                 self._producer.begin_transaction()
             except KafkaException as error:
                 raise self._clients.failure(error.args[0], "beginning a transaction") from None
             self._open = True
 
-    def _produce_plain(self, bucket: Bucket, start: int, stop: int) -> None:
-        """The loop over records runs inside `map`, with no bytecode for each."""
+    def _produce_each(self, bucket: Bucket, start: int, stop: int) -> int:
+        """How many were queued. The loop over records runs inside `map`, with no bytecode for each."""
         keys = iter(bucket.keys[start:stop])
         values = islice(bucket.values, start, stop)
-        while True:
-            try:
-                calls = map(
-                    self._producer.produce, repeat(bucket.topic), values, keys, repeat(bucket.partition)
-                )
-                deque(calls, maxlen=0)
-            except BufferError:
-                refused = stop - length_hint(keys) - 1
-                self._produce(
-                    bucket.topic, bucket.values[refused], bucket.keys[refused], bucket.partition, {}
-                )
-            except KafkaException as error:
-                raise self._failure(error.args[0], f"publishing to {bucket.topic}") from None
-            else:
-                return
+        try:
+            deque(
+                map(self._producer.produce, repeat(bucket.topic), values, keys, repeat(bucket.partition)),
+                maxlen=0,
+            )
+        except (BufferError, KafkaException):
+            return stop - start - length_hint(keys) - 1
+        return stop - start
+
+    def _produce_batch(self, bucket: Bucket, start: int, stop: int) -> int:
+        """How many were queued. A full queue refuses all the rest; other errors leave a hole."""
+        pairs = zip(bucket.keys[start:stop], bucket.values[start:stop], strict=True)
+        records: list[dict[str, Any]] = [{"key": key, "value": value} for key, value in pairs]
+        queued = self._producer.produce_batch(bucket.topic, records, bucket.partition)
+        for record in records[:queued] if queued < len(records) else ():
+            if "_error" in record:
+                raise self._failure(record["_error"], f"publishing to {bucket.topic}")
+        return queued
 
     def _produce(
         self, topic: str, value: bytes | None, key: bytes | None, partition: int, extras: dict[str, Any]
@@ -163,7 +183,8 @@ class Publisher:
             try:
                 self._producer.produce(topic, value, key, partition, **extras)
             except BufferError:
-                self._poll(0.05)
+                _serving_callbacks(self._producer.flush, 0.01)
+                self._poll(0)
                 return False
             except KafkaException as error:
                 raise self._failure(error.args[0], f"publishing to {topic}") from None

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any
 
 import psycopg
@@ -166,12 +167,14 @@ class CopyChunk:
     def _read_piece(self) -> list[Any]:
         rows: list[Any] = []
         keep, get = rows.append, self._connection.pgconn.get_copy_data
-        taken = 0
-        while taken < _PIECE_BYTES:
+        room = _PIECE_BYTES
+        for _ in repeat(None, _PIECE_ROWS):
             size, data = get(1)
             if size > 0:
-                keep(data)
-                taken += size + _PIECE_BYTES // _PIECE_ROWS
+                # Unlike a view, a copy is of no interest to the garbage collector.
+                keep(data.tobytes())
+                if (room := room - size) <= 0:
+                    break
             elif size == 0:
                 self._connection.await_input(0.2)
                 self._connection.pgconn.consume_input()

@@ -5,6 +5,7 @@ import select
 import struct
 import threading
 import time
+from itertools import repeat
 from typing import Any, NoReturn
 
 import psycopg
@@ -15,13 +16,12 @@ from bridge.errors import Unavailable
 from bridge.lsn import format_lsn, parse_lsn
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
+from bridge.postgres.gathering import Gathering
 from bridge.wire.reader import POSTGRES_EPOCH_US
 from bridge.wire.walsender import encode_feedback
 
 _READ_BYTES = 1 << 20
 _READ_FRAMES = 4096
-# A reader that wakes for every row makes the server pay for each wake-up, so a backlog is left to gather.
-_GATHER_SECONDS = 0.003
 _FEEDBACK_SECONDS = 1.0
 _GOODBYE_SECONDS = 2.0
 _SEND_TIME = struct.Struct(">q")
@@ -49,6 +49,7 @@ class ReplicationStream:
         self._connection = connection
         self._pgconn = connection.pgconn
         self._timeout = connection.config.postgres.timeout_seconds
+        self._gathering = Gathering(self._pgconn.socket)
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._heartbeat = threading.Thread(target=self._keep_answering, name="feedback", daemon=True)
@@ -76,10 +77,9 @@ class ReplicationStream:
 
     def read(self, wait: float, *, backlog: bool) -> list[Any]:
         with explained("streaming"):
+            if backlog and wait:
+                self._gathering.wait()
             frames = self._take()
-            if backlog and not frames and wait:
-                time.sleep(_GATHER_SECONDS)
-                frames = self._take()
             if not frames and wait:
                 frames = self._await_frames(wait)
         if frames:
@@ -121,23 +121,25 @@ class ReplicationStream:
         """The frames that have arrived. An error is raised only once those before it have been taken."""
         frames: list[Any] = []
         keep, get, consume = frames.append, self._pgconn.get_copy_data, self._pgconn.consume_input
-        taken = 0
+        room = _READ_BYTES
         with self._lock:
             if self._ended:
                 self._raise_ending()
             try:
                 just_consumed = False
-                while taken < _READ_BYTES:
+                for _ in repeat(None, _READ_FRAMES):
                     size, data = get(1)
                     if size > 0:
-                        keep(data)
-                        # Counting a floor for each frame bounds their number as well.
-                        taken += size + _READ_BYTES // _READ_FRAMES
+                        # Unlike a view, a copy is of no interest to the garbage collector.
+                        keep(data.tobytes())
                         just_consumed = False
+                        if (room := room - size) <= 0:
+                            break
                     elif size < 0:
                         self._ended = True
                         break
                     elif just_consumed:
+                        self._gathering.emptied(len(frames), _READ_BYTES - room)
                         break
                     else:
                         consume()

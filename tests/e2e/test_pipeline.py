@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from bridge.kafka import publisher
+
 
 @pytest.mark.parametrize("values", ["binary", "text"])
 def test_snapshot_then_every_kind_of_change(bridge, values):
@@ -112,3 +114,24 @@ def test_the_commands_of_a_first_day(bridge):
     bridge.sql("DELETE FROM t", "INSERT INTO t VALUES (2, 'z')")
     bridge.cli("run", "--until-caught-up")
     assert [change["op"] for change in bridge.changes("t")[-2:]] == ["t", "r"]
+
+
+@pytest.mark.parametrize("many_topics", [0, 100], ids=["in batches", "one by one"])
+def test_a_full_producer_queue_loses_and_reorders_nothing(make_bridge, monkeypatch, many_topics):
+    monkeypatch.setattr(publisher, "_MANY_TOPICS", many_topics)
+    bridge = make_bridge("pgoutput", kafka={"properties": {"queue.buffering.max.messages": 37}})
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    bridge.catch_up()
+    bridge.sql("INSERT INTO t SELECT generate_series(1, 600); DELETE FROM t WHERE id % 3 = 0")
+    bridge.catch_up()
+    seen = [(change["op"], (change["after"] or change["before"])["id"]) for change in bridge.changes("t")]
+    assert seen == [("c", n) for n in range(1, 601)] + [("d", n) for n in range(3, 601, 3)]
+    records = bridge.records("t")
+    assert sum(record.value is None for record in records) == 200
+    for partition in {record.partition for record in records}:
+        orders = [
+            record.value["transaction"]["total_order"]
+            for record in records
+            if record.value and record.partition == partition
+        ]
+        assert orders == sorted(orders)
