@@ -1,6 +1,7 @@
 """Asks the catalog what tables there are and what they look like now."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from bridge.catalog.describe import Json, Types, shape_from
@@ -54,11 +55,17 @@ class Catalog:
     def shapes(self, tables: Sequence[int]) -> list[TableShape]:
         return [shape_from(table) for table in self.describe(tables)]
 
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Raises `Locked` in place of waiting for DDL."""
+        with explained(), self.connection.transaction():
+            self.connection.execute("SET LOCAL lock_timeout = '200ms'")
+            yield
+
     def shapes_unless_locked(self, tables: Sequence[int]) -> tuple[list[TableShape], set[int]]:
         """Describing a table waits for DDL on it. Returns the others, and the ids of those."""
         try:
-            with explained(), self.connection.transaction():
-                self.connection.execute("SET LOCAL lock_timeout = '200ms'")
+            with self.impatient():
                 return self.shapes(tables), set()
         except Locked:
             if len(tables) == 1:

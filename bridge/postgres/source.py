@@ -14,7 +14,7 @@ from bridge.core.ports import Chunk, ChunkRequest
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
-from bridge.postgres.errors import explained
+from bridge.postgres.errors import Locked, explained
 from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.notes import sign
@@ -110,5 +110,11 @@ class PostgresSource:
             """SELECT count(*) FROM pg_class WHERE oid = ANY (%s::oid[]) AND relfilenode = pg_relation_filenode(oid)""",
             [[part.id for part in shape.partitions]],
         )
-        today = self._catalog.shape_today(shape.id)
+        try:
+            # DDL that waits for the reader's lock is ahead of this other connection. PostgreSQL would not
+            # see the deadlock, and the table's writers would queue behind it.
+            with self._catalog.impatient():
+                today = self._catalog.shape_today(shape.id)
+        except Locked:
+            return False
         return same_files == len(shape.partitions) and today is not None and reads_alike(today, shape)

@@ -3,11 +3,13 @@
 import contextlib
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
 from bridge.postgres import chunks
+from bridge.postgres.catalog import Catalog
 from bridge.service import admin
 from bridge.service.snapshots import request_snapshots
 from bridge.stack import PostgresServer
@@ -262,3 +264,24 @@ def test_no_stale_row_follows_a_commit_that_queries_do_not_see_yet(make_bridge, 
         bridge.wait_until_caught_up()
         bridge.assert_replica_equals_source("t")
         bridge.close()
+
+
+def test_ddl_that_queues_behind_a_chunk_does_not_deadlock_with_the_bridge(bridge, monkeypatch):
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO t VALUES (1)")
+    bridge.init()
+    shape_today, altering = Catalog.shape_today, []
+    queued = "SELECT 1 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted"
+
+    def after_ddl_has_queued(catalog, relation_id, **options):
+        if not altering:
+            altering.append(pool.submit(bridge.sql, "SET lock_timeout = '15s'", "ALTER TABLE t ADD late int"))
+            wait_for(lambda: bridge.sql(queued), "the DDL to wait for the chunk's lock", seconds=10)
+        return shape_today(catalog, relation_id, **options)
+
+    monkeypatch.setattr(Catalog, "shape_today", after_ddl_has_queued)
+    with ThreadPoolExecutor() as pool:
+        bridge.catch_up()
+        altering[0].result()
+    bridge.sql("UPDATE t SET late = 2")
+    bridge.catch_up()
+    bridge.assert_replica_equals_source("t")
