@@ -14,9 +14,6 @@ from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
 _PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
 _DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."
 _SSL_REQUEST = struct.pack(">ii", 8, 80877103)
-_LOST_SNAPSHOT = re.compile(
-    r'invalid snapshot identifier|snapshot "[^"]*" does not exist|could not import the req'
-)
 _UNVERIFIED = re.compile(r'server at "([^"]+)".*?, port (\d+) failed: SSL error: certificate verify failed')
 
 # Errors while connecting have no SQLSTATE, so they are told by their text.
@@ -66,8 +63,6 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
         return TextValuesNeeded(cause)
     if "has already been removed" in text or "can no longer" in text:
         return gap(cause.rstrip("."))
-    if _LOST_SNAPSHOT.match(text):
-        return Unavailable(cause, "The connection that exported the snapshot has ended.")
     if state == "55P03":
         return Locked(cause)
     if state in _REMEDIES_BY_STATE:

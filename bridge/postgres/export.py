@@ -4,11 +4,15 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
-from psycopg import sql
+from psycopg import errors, sql
 
 from bridge.config import Config
+from bridge.errors import Unavailable
 from bridge.postgres.connection import Connection, connect
 from bridge.postgres.slots import Export, create_slot
+
+# Its file is gone, which newer servers report as an undefined object, or its exporter is just ending.
+_LOST_SNAPSHOT = (errors.InvalidParameterValue, errors.UndefinedObject, errors.ObjectNotInPrerequisiteState)
 
 
 @contextmanager
@@ -25,6 +29,11 @@ def exported_snapshot(
 def begin_reading(connection: Connection, export: Export | None) -> None:
     """Opens a transaction that sees the export, or else the present."""
     begin = sql.SQL("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-    connection.execute(
-        sql.SQL("{}; SET TRANSACTION SNAPSHOT {}").format(begin, export.name) if export else begin
-    )
+    try:
+        connection.execute(
+            sql.SQL("{}; SET TRANSACTION SNAPSHOT {}").format(begin, export.name) if export else begin
+        )
+    except _LOST_SNAPSHOT:
+        raise Unavailable(
+            "PostgreSQL no longer has the exported snapshot.", "The connection that held it has ended."
+        ) from None

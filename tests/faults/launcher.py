@@ -13,6 +13,7 @@ from bridge.kafka.publisher import Publisher
 from bridge.kafka.topics import KafkaTopics
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
+from bridge.postgres.source import PostgresSource
 
 
 def _has_rows(publisher):
@@ -34,6 +35,7 @@ WINDOWS = INIT_WINDOWS | {
     "before the commit": (Publisher, "commit", "before", 1, _has_rows),
     "before feedback": (Publisher, "commit", "after", 1, _has_rows),
     "before the second commit": (Publisher, "commit", "before", 2, _has_rows),
+    "before the first chunk": (PostgresSource, "open_chunk", "before", 1, None),
     "after the first rows": (Publisher, "send", "after", 2, None),
 }
 

@@ -69,3 +69,16 @@ def test_a_new_leader_frees_the_table_that_a_frozen_one_was_reading(make_bridge)
         "SELECT 1 FROM pg_replication_slots WHERE temporary AND database = current_database()"
     )
     bridge.assert_replica_equals_source("items")
+
+
+@pytest.mark.parametrize("window", ["before the first chunk", "after the first rows"])
+def test_a_leader_that_wakes_without_its_exported_snapshot_stands_by(make_bridge, window):
+    bridge = make_bridge("pgoutput")
+    bridge.configure(snapshot={"chunk_rows": 40})
+    bridge.sql(TABLE, "INSERT INTO items SELECT generate_series(1, 100)")
+    frozen = freeze_at(bridge, window, "--standby")
+    bridge.start()
+    bridge.wait_until_caught_up()
+    frozen.signal(signal.SIGCONT)
+    frozen.wait_for_output("standing by")
+    bridge.assert_replica_equals_source("items")
