@@ -27,6 +27,7 @@ from bridge.mapping.encodings import python_encoding
 from bridge.postgres import leadership, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
+from bridge.postgres.errors import explained
 from bridge.postgres.source import PostgresSource
 from bridge.postgres.stream import identify
 from bridge.registry import Registry
@@ -87,7 +88,8 @@ def open_link(
             log.info("another instance leads; standing by")
         lifetime.pulse()
 
-    with ExitStack() as resources:
+    # On a lost connection, even asking the driver for its socket or its settings raises.
+    with explained(), ExitStack() as resources:
         control = resources.enter_context(closing(connect(config, lifetime.pulse)))
         slots.check_wal_level(control)
         stats.slot = slots.slot_usage(control, config.slot)[1]

@@ -5,12 +5,13 @@ import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import psycopg
 import pytest
 from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
 
-from bridge.errors import SetupError
-from bridge.service import admin
+from bridge.errors import SetupError, Unavailable
+from bridge.service import admin, session
 from campaign.rig import RETRY_LINE
 from tests.faults.support import freeze_at, insert, inserted, slowly, wait_until_confirmed, with_items
 from tests.support.proxy import HOST, Proxy
@@ -171,3 +172,17 @@ def test_a_topic_that_is_deleted_stops_the_bridge(bridge, made_again):
     admin.rebuild(bridge.config)
     bridge.catch_up()
     bridge.assert_replica_equals_source("items")
+
+
+def test_a_connection_lost_between_two_queries_is_an_outage(bridge, monkeypatch):
+    stream = session.ReplicationStream
+
+    def after_the_loss(connection):
+        # As when the thread that renews the lease is the first to notice.
+        with pytest.raises(psycopg.OperationalError):
+            connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+        return stream(connection)
+
+    monkeypatch.setattr(session, "ReplicationStream", after_the_loss)
+    with pytest.raises(Unavailable, match="connection is lost"):
+        bridge.catch_up()
