@@ -86,7 +86,8 @@ class Pipeline:
     @property
     def caught_up(self) -> bool:
         """All that committed before `mark_present` is committed in Kafka, and no snapshot is left to do."""
-        busy = self._tables.to_fill or self._exported.holds_stream or self._is_open
+        # The mark is seen before its transaction ends, and only the commit after that moves the checkpoint.
+        busy = self._tables.to_fill or self._exported.holds_stream or self._is_open or self._commit_due
         return self._caught_up and not busy
 
     def mark_present(self) -> None:

@@ -171,7 +171,7 @@ class World:
         self.checker.slot_lost = True
 
     def _catch_up(self) -> None:
-        asked = None
+        asked, present = None, 0
         for _ in range(_STEPS_TO_CATCH_UP):
             self._step_leader()
             leader = self._leader
@@ -179,10 +179,11 @@ class World:
                 continue
             if leader is not asked:
                 with self._ending(leader):
+                    present = self.database.lsn
                     leader.pipeline.mark_present()
                     asked = leader
             elif leader.pipeline.caught_up:
-                self.checker.check_caught_up(self._last_write())
+                self.checker.check_caught_up(max(self._last_write(), present))
                 return
         require(False, "liveness: the bridge does not catch up")
 
