@@ -19,10 +19,15 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# In starting order: tests that mostly wait run beside Spark, and the quick ones are left to fill the end.
+SLOW_FOLDERS = ("spark", "e2e", "demo", "faults", "security", "deploy")
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     """Tests that share servers run in one worker: those of a file, or of a folder with costly fixtures."""
+    ranks = {folder: rank for rank, folder in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
     for item in items:
         folder = item.path.parent.name
         group = folder if folder in ("spark", "security", "deploy") else f"{folder}-{item.path.stem}"

@@ -155,6 +155,7 @@ def test_it_waits_for_a_commit_marker_and_passes_aborted_records(spark: SparkSes
     other.abort_transaction()
     leave_open(topic, f"{bridge.config.name}.commits")
     other.abort_transaction()
+    other.close()
 
     run_mirror(spark, bridge.config, until_caught_up=True)
     assert mirrored(get_cut(spark, bridge.config).table("items")) == [(3, 3)]
