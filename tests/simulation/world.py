@@ -183,17 +183,9 @@ class World:
                     leader.pipeline.mark_present()
                     asked = leader
             elif leader.pipeline.caught_up:
-                self.checker.check_caught_up(max(self._last_write(), present))
+                self.checker.check_caught_up(present)
                 return
         require(False, "liveness: the bridge does not catch up")
-
-    def _last_write(self) -> int:
-        """Where the last entry ends that is more than a note."""
-        return max(
-            entry.end
-            for entry in self.database.wal
-            if not entry.transaction or any(action.kind != "note" for action in entry.transaction.actions)
-        )
 
     def _release_wal(self) -> None:
         end, deadline = self.database.pad(), self._now + _SECONDS_TO_RELEASE_WAL
