@@ -14,7 +14,6 @@ from bridge.errors import ConfigError, SetupError
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.catalog import Catalog, Sighting
-from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading
 from bridge.postgres.installation import choose_plugin
 from bridge.service.link import Link
@@ -76,13 +75,12 @@ def prepare(link: Link, *, rebuild: bool = False, handover: Handover | None = No
             slots.copy_slot(link.replication, handover.slot, config.slot)
         shapes = _selected_shapes(capture)
     else:
-        with link.lease.paused(), explained():
+        with link.lease.paused():
             export = slots.create_slot(link.replication, control, config.slot, plugin, temporary=False)
             begin_reading(control, export)
         start = export.lsn
-        with explained():
-            shapes = _selected_shapes(capture)
-            control.execute("COMMIT")
+        shapes = _selected_shapes(capture)
+        control.execute("COMMIT")
 
     tables.position = start - 1
     tables.begin_anew(shapes, fill=rebuild or (config.snapshot.mode == "initial" and not handover))
