@@ -15,14 +15,14 @@ COPY bridge bridge
 # Where it cannot compile, the package falls back to Python. An image must not do that unnoticed.
 RUN python -m venv /opt/walbridge \
     && /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt . \
-    && /opt/walbridge/bin/python -I -c "import bridge.avro._compiled"
+    && /opt/walbridge/bin/python -I -c "import bridge.records._compiled"
 
 FROM build AS build-mirror
 # The jars are fetched now, so that the running mirror needs no way out to a Maven repository.
 ARG WALBRIDGE_MAVEN_MIRROR=""
 ENV WALBRIDGE_CACHE_DIR=/opt/walbridge/cache
 RUN /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[spark]" \
-    && /opt/walbridge/bin/python -I -c "from bridge import jars; jars.fetch('spark')"
+    && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark')"
 
 FROM ${PYTHON_IMAGE} AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp walbridge \

@@ -12,9 +12,9 @@ setup(
     include_package_data=False,
     ext_modules=[
         Extension(
-            "bridge.avro._compiled",
-            ["bridge/avro/_compiled.pyx"],
-            depends=sorted(glob("bridge/avro/*.pxi")),
+            "bridge.records._compiled",
+            ["bridge/records/_compiled.pyx"],
+            depends=sorted(glob("bridge/records/*.pxi")),
             extra_compile_args=["-O3"],
             # With no compiler the install still succeeds, and the Python transcoder takes over.
             optional=True,

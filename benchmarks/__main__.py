@@ -16,8 +16,8 @@ from benchmarks.contestants import CONTESTANTS, DEBEZIUM, PEER
 from benchmarks.results import Results, describe_machine
 from benchmarks.waiting import Failure
 from benchmarks.workloads import WORKLOADS, Meeting
-from bridge.avro.transcoder import IMPLEMENTATION
-from bridge.jars.cache import say
+from bridge.local.downloads.cache import say
+from bridge.records.transcoder import IMPLEMENTATION
 
 
 def parse_arguments() -> argparse.Namespace:

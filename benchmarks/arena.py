@@ -17,7 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from benchmarks.connect import ConnectWorker
 from benchmarks.waiting import Failure, wait_for
-from bridge.stack import PostgresServer, Stack
+from bridge.local.stack import PostgresServer, Stack
 
 BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
 # Nothing but the contestant may use the cores or the disk while it is timed.

@@ -10,8 +10,8 @@ import httpx
 from psycopg.conninfo import conninfo_to_dict
 
 from benchmarks.waiting import Failure, wait_for
-from bridge import jars
-from bridge.stack.process import HOST, Server
+from bridge.local import downloads
+from bridge.local.stack.process import HOST, Server
 
 # On two cores the parallel collector gives more throughput than G1, which Connect's script chooses.
 WORKER_JVM = ("-Xms256m", "-Xmx1g", "-XX:+UseParallelGC")
@@ -111,9 +111,9 @@ class ConnectWorker(Server):
             properties[f"{store}.storage.replication.factor"] = 1
         file = self.folder / "worker.properties"
         file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        class_path = os.pathsep.join(map(str, [self.folder, *jars.fetch("debezium")]))
+        class_path = os.pathsep.join(map(str, [self.folder, *downloads.fetch("debezium")]))
         environment = os.environ | {"CLASSPATH": class_path}
-        java = jars.find_java()
+        java = downloads.find_java()
         if not (javac := java.with_name("javac")).exists():
             raise Failure(f"{javac} is missing. Set JAVA_HOME to a JDK: one small class has to be compiled.")
         subprocess.run([javac, "-proc:none", "-d", self.folder, _RESOLVER], env=environment, check=True)

@@ -18,9 +18,9 @@ from benchmarks.connect import Converter
 from benchmarks.waiting import Failure
 from bridge.config import load_config
 from bridge.events import Plugin
-from bridge.service import admin
-from bridge.stack import free_port
-from bridge.wire import pglogical, pgoutput
+from bridge.local.stack import free_port
+from bridge.postgres.protocol import pglogical, pgoutput
+from bridge.runtime import admin
 
 # The slot that the peers copy, and the publication and the replication set that they read.
 ORIGIN = "origin"

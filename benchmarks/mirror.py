@@ -21,12 +21,11 @@ from pyspark.sql.avro.functions import from_avro
 from benchmarks.arena import Arena, Database, open_arena, timed, unique_name
 from benchmarks.datasets import create_orders, write_in_transactions
 from benchmarks.waiting import Failure
-from bridge.catalog.shape import TableName
 from bridge.config import Config
+from bridge.kafka.registry import Registry
 from bridge.lsn import parse_lsn
-from bridge.registry import Registry
-from bridge.service.lifetime import Lifetime
-from bridge.service.run import run_bridge
+from bridge.runtime.process import ProcessState
+from bridge.runtime.run import run_bridge
 from bridge.spark import get_cut, run_mirror, start_session
 from bridge.spark.mirror.definition import Definition
 from bridge.spark.mirror.lake import attach_catalog
@@ -34,6 +33,7 @@ from bridge.spark.mirror.ledger import open_ledger
 from bridge.spark.mirror.refill import load_table, reload_tables
 from bridge.spark.topics import Topics
 from bridge.spark.versions import Version
+from bridge.tables.schema import TableName
 
 ORDERS = TableName("public", "orders")
 # As `orders_between` in orders.sql makes them.
@@ -74,7 +74,7 @@ class Shop:
         self.publish()
 
     def publish(self) -> None:
-        run_bridge(self.config, Lifetime(), until_caught_up=True)
+        run_bridge(self.config, ProcessState(), until_caught_up=True)
 
     def change(self, changes: int, reach: int) -> "Shop":
         """Each transaction inserts 80 orders, updates 10 and deletes 10, up to `reach` orders back."""

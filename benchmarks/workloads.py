@@ -12,7 +12,7 @@ from benchmarks.datasets import Dataset
 from benchmarks.stopwatch import FINISH, Sample
 from benchmarks.waiting import Failure
 from bridge.errors import BridgeError
-from bridge.jars.cache import say
+from bridge.local.downloads.cache import say
 
 WARM_UP_ROWS = 200_000
 _RIVALS = ("walbridge", *DEBEZIUM)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bridge.stack import Addresses, PostgresServer, Stack
+from bridge.local.stack import Addresses, PostgresServer, Stack
 from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database
 
 pytest_plugins = ["tests.support.fixtures", "tests.security.servers"]

@@ -15,7 +15,7 @@ from benchmarks.compare_debezium.capture import Capture, capture
 from benchmarks.compare_debezium.deliberate import explanation
 from benchmarks.compare_debezium.differences import find_differences
 from benchmarks.compare_debezium.handover import hand_over
-from bridge.stack import PostgresServer
+from bridge.local.stack import PostgresServer
 from tests.support.stack import binaries_with_extensions
 
 _FAULTS_SHOWN = 40

@@ -11,8 +11,8 @@ from benchmarks.compare_debezium.writes import Scenario
 from benchmarks.contestants import Contestant, Course, Debezium, Walbridge
 from benchmarks.stopwatch import FINISH, await_streaming, running, watch
 from benchmarks.topics import Decoder, committed_batches, partitions_of, reading
-from bridge.stack import PostgresServer
-from tests.mapping import oracle
+from bridge.local.stack import PostgresServer
+from tests.type_mapping import oracle
 
 # Stands for each tool's topic prefix, which is also in its records' names.
 PREFIX = "shop"

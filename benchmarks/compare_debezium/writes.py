@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from tests.mapping import oracle, samples
+from tests.type_mapping import oracle, samples
 
 NULL_ROW = 7
 _ROWS_OF_SAMPLES = 24

@@ -17,9 +17,9 @@ def demo(
 
     import bridge.spark  # noqa: F401  Without PySpark, this says what to install.
     from bridge.config.model import Monitor
-    from bridge.demo.screen import Screen
-    from bridge.demo.story import run_demo
-    from bridge.monitor.logs import configure_logging
+    from bridge.local.demo.screen import Screen
+    from bridge.local.demo.story import run_demo
+    from bridge.monitoring.logs import configure_logging
 
     configure_logging(Monitor.model_validate({}))
     # Failures are raised. Log lines would break up the story, and py4j logs a Ctrl-C with its stack.

@@ -11,7 +11,7 @@ def doctor(config_file: ConfigFile = DEFAULT_CONFIG) -> None:
     """Check every precondition, and print the remedy for each that fails."""
     config = configure(config_file)
 
-    from bridge.doctor import examine
+    from bridge.runtime.doctor import examine
 
     heading, levels = "", []
     for part, finding in examine(config):

@@ -18,8 +18,8 @@ def load(
     """Fill mirror tables straight from the source, in parallel with Spark. Stop the mirror job first."""
     config = configure(config_file)
 
-    from bridge.postgres.frozen import freeze
-    from bridge.service.readers import check_reader
+    from bridge.postgres.consistent_snapshot import freeze
+    from bridge.runtime.readers import check_reader
     from bridge.spark import start_session
     from bridge.spark.load import load_tables
 

@@ -17,7 +17,7 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.
 def configure(file: Path) -> "Config":
     """Loads the configuration, and sets logging up as it says."""
     from bridge.config import load_config
-    from bridge.monitor.logs import configure_logging
+    from bridge.monitoring.logs import configure_logging
 
     config = load_config(file)
     configure_logging(config.monitor)

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from bridge.catalog.shape import TableName
-from bridge.catalog.state import TableState
-from bridge.core.stats import Stats
+from bridge.pipeline.stats import Stats
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 
 
 class _Rows(ProgressColumn):
@@ -29,7 +29,7 @@ class SnapshotBars:
         self._tasks: dict[TableName, TaskID] = {}
 
     def show(self, state: TableState) -> None:
-        table, refill = state.shape.table, state.refill
+        table, refill = state.table, state.refill
         if refill and refill.wanted and refill.rows_done:
             if table not in self._tasks:
                 self._tasks[table] = self._progress.add_task(str(table), completed=refill.rows_done)

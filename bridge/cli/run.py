@@ -24,17 +24,17 @@ def run(
     """Stream changes to Kafka. Does what `init` does if that is missing."""
     config = configure(config_file)
 
-    from bridge.monitor.server import serving
-    from bridge.service.lifetime import Lifetime
-    from bridge.service.run import run_bridge
+    from bridge.monitoring.server import serving
+    from bridge.runtime.process import ProcessState
+    from bridge.runtime.run import run_bridge
 
-    lifetime = Lifetime()
+    process_state = ProcessState()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: lifetime.ask_to_stop())
+        signal.signal(number, lambda *_: process_state.ask_to_stop())
     bars = None
     if sys.stderr.isatty():
         from bridge.cli.progress import watching
 
-        bars = watching(lifetime.stats)
-    with serving(config, lifetime.stats), bars or nullcontext():
-        run_bridge(config, lifetime, until_caught_up=until_caught_up, standby=standby)
+        bars = watching(process_state.stats)
+    with serving(config, process_state.stats), bars or nullcontext():
+        run_bridge(config, process_state, until_caught_up=until_caught_up, standby=standby)

@@ -30,16 +30,16 @@ def init(
 ) -> None:
     """Prepare the database, the slot and the topics. Safe to repeat."""
     if dsn is not None:
-        from bridge.service.starter import write_starter
+        from bridge.runtime.config_template import write_config_template
 
-        print(write_starter(config_file, dsn))
+        print(write_config_template(config_file, dsn))
         return
     if at and not from_slot:
         raise ConfigError("--at needs --from-slot.")
     config = configure(config_file)
 
-    from bridge.service import admin
-    from bridge.service.prepare import Handover
+    from bridge.runtime import admin
+    from bridge.runtime.prepare import Handover
 
     if print_sql:
         print(admin.sql_for_a_dba(config))
@@ -54,15 +54,15 @@ def rebuild(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
     config = configure(config_file)
     _confirm(f"Replace the slot {config.slot}, and truncate and refill every topic of {config.name}?", yes)
 
-    from bridge.service import admin
-    from bridge.service.lifetime import Lifetime
-    from bridge.service.run import run_bridge
+    from bridge.runtime import admin
+    from bridge.runtime.process import ProcessState
+    from bridge.runtime.run import run_bridge
 
     admin.rebuild(config)
-    run_bridge(config, Lifetime(has_led=True), until_caught_up=True)
+    run_bridge(config, ProcessState(has_led=True), until_caught_up=True)
     left = [state for _, state in sorted(admin.prepared_state(config)[1].items()) if state.incomplete]
     for state in left:
-        print(f"{state.shape.table} is incomplete: {state.incomplete}")
+        print(f"{state.table} is incomplete: {state.incomplete}")
     print(f"The {'other ' * bool(left)}topics of {config.name} are complete again. Start `walbridge run`.")
 
 
@@ -71,7 +71,7 @@ def drop(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
     config = configure(config_file)
     _confirm(f"Drop the slot {config.slot}? Changes that are not yet in Kafka will be lost.", yes)
 
-    from bridge.service import admin
+    from bridge.runtime import admin
 
     admin.drop(config)
     print(f"The slot {config.slot} and the bridge's publications or sets are gone. The topics stay.")

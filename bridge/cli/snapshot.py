@@ -29,9 +29,9 @@ def snapshot(
     config = configure(config_file)
 
     from bridge.cli.progress import SnapshotBars
-    from bridge.service import admin
-    from bridge.service.snapshots import SnapshotWatch, request_snapshots
-    from bridge.service.status import is_running
+    from bridge.runtime import admin
+    from bridge.runtime.snapshots import SnapshotWatch, request_snapshots
+    from bridge.runtime.status import is_running
 
     checkpoint, states = admin.prepared_state(config)
     chosen = admin.matching_tables(states, tables)
@@ -44,6 +44,6 @@ def snapshot(
         for state, ended in watch.follow(lsn):
             bars.show(state)
             if ended and (state.incomplete or state.dropped):
-                raise BridgeError(f"{state.shape.table} was not read: {state.incomplete or 'it was dropped'}")
+                raise BridgeError(f"{state.table} was not read: {state.incomplete or 'it was dropped'}")
             if ended:
-                print(f"{state.shape.table} is complete.")
+                print(f"{state.table} is complete.")

@@ -18,7 +18,7 @@ Folder = Annotated[Path, typer.Option("--dir", metavar="DIR", help="The folder f
 @app.command()
 def up(folder: Folder, as_json: JsonFlag = False) -> None:
     """Start the servers on free loopback ports, and leave them running."""
-    from bridge.stack import Stack
+    from bridge.local.stack import Stack
 
     with _explaining_file_errors(folder):
         addresses = Stack(folder).up()
@@ -31,7 +31,7 @@ def up(folder: Folder, as_json: JsonFlag = False) -> None:
 @app.command()
 def down(folder: Folder) -> None:
     """Stop the servers. Their data stays in the folder."""
-    from bridge.stack import Stack
+    from bridge.local.stack import Stack
 
     with _explaining_file_errors(folder):
         was_running = Stack(folder).down()

@@ -24,7 +24,7 @@ def status(
     from rich.live import Live
     from rich.text import Text
 
-    from bridge.service.status import gather_status
+    from bridge.runtime.status import gather_status
 
     console = Console(markup=False, highlight=False)
     while as_json:

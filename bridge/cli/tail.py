@@ -28,7 +28,7 @@ def tail(
     """Print decoded changes. Those of one key are in order."""
     config = configure(config_file)
 
-    from bridge.service.changes import decoded_changes
+    from bridge.runtime.changes import decoded_changes
 
     for change in decoded_changes(config, table, from_beginning=from_beginning or not follow, follow=follow):
         print(_as_json(change) if as_json else _for_people(change), flush=follow)

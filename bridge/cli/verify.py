@@ -33,8 +33,8 @@ def verify(
     """Compare the mirror with the source, while the application writes. Exits 1 unless they are equal."""
     config = configure(config_file)
 
-    from bridge.postgres.frozen import freeze
-    from bridge.service.readers import check_reader
+    from bridge.postgres.consistent_snapshot import freeze
+    from bridge.runtime.readers import check_reader
     from bridge.spark import start_session
     from bridge.spark.verify.job import verify_mirror
 

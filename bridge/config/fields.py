@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from bridge.patterns import Pattern
+from bridge.config.patterns import Pattern
 
 NAME_EXPRESSION = r"[A-Za-z0-9][A-Za-z0-9._-]{0,44}"
 # librdkafka settings that the guarantees rest on, or that have a key of their own.

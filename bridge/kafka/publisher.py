@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from bridge.avro.records import Bucket
-from bridge.checkpoint import Range
 from bridge.errors import Unavailable
+from bridge.kafka.checkpoint import Range
 from bridge.kafka.clients import Clients
 from bridge.kafka.topics import STATE_RECORD_BYTES
+from bridge.records.batch import PartitionBatch
 
 Result = TypeVar("Result")
 
@@ -81,30 +81,30 @@ class Publisher:
         """Shuts out every earlier producer of this bridge, and settles the transaction that it left open."""
         self._finish("fencing earlier instances", self._producer.init_transactions)
 
-    def send(self, bucket: Bucket) -> None:
+    def send(self, batch: PartitionBatch) -> None:
         self._begin()
-        written = self._written.setdefault((bucket.topic, bucket.partition), _Written())
-        last = len(bucket.values) - 1
+        written = self._written.setdefault((batch.topic, batch.partition), _Written())
+        last = len(batch.values) - 1
         # The manifest needs only the offsets at both ends. The records between take the quick way.
         reported = {last} if written.records else {0, last}
         written.records += last + 1
         written.awaited += len(reported)
-        self._topics.add(bucket.topic)
+        self._topics.add(batch.topic)
         produce_run = self._produce_batch if len(self._topics) > _MANY_TOPICS else self._produce_each
         position = 0
-        for index in sorted(reported | bucket.headers.keys()):
+        for index in sorted(reported | batch.headers.keys()):
             while position < index:
-                position += produce_run(bucket, position, index)
+                position += produce_run(batch, position, index)
                 if position < index:
                     # Refused. This way waits for room, or says why not.
                     self._produce(
-                        bucket.topic, bucket.values[position], bucket.keys[position], bucket.partition, {}
+                        batch.topic, batch.values[position], batch.keys[position], batch.partition, {}
                     )
                     position += 1
             extras: dict[str, Any] = {"on_delivery": self._delivered} if index in reported else {}
-            if index in bucket.headers:
-                extras["headers"] = bucket.headers[index]
-            self._produce(bucket.topic, bucket.values[index], bucket.keys[index], bucket.partition, extras)
+            if index in batch.headers:
+                extras["headers"] = batch.headers[index]
+            self._produce(batch.topic, batch.values[index], batch.keys[index], batch.partition, extras)
             position = index + 1
         self._poll(0)
 
@@ -153,27 +153,27 @@ class Publisher:
                 raise self._clients.failure(error.args[0], "beginning a transaction") from None
             self._open = True
 
-    def _produce_each(self, bucket: Bucket, start: int, stop: int) -> int:
+    def _produce_each(self, batch: PartitionBatch, start: int, stop: int) -> int:
         """How many were queued. The loop over records runs inside `map`, with no bytecode for each."""
-        keys = iter(bucket.keys[start:stop])
-        values = islice(bucket.values, start, stop)
+        keys = iter(batch.keys[start:stop])
+        values = islice(batch.values, start, stop)
         try:
             deque(
-                map(self._producer.produce, repeat(bucket.topic), values, keys, repeat(bucket.partition)),
+                map(self._producer.produce, repeat(batch.topic), values, keys, repeat(batch.partition)),
                 maxlen=0,
             )
         except (BufferError, KafkaException):
             return stop - start - length_hint(keys) - 1
         return stop - start
 
-    def _produce_batch(self, bucket: Bucket, start: int, stop: int) -> int:
+    def _produce_batch(self, batch: PartitionBatch, start: int, stop: int) -> int:
         """How many were queued. A full queue refuses all the rest; other errors leave a hole."""
-        pairs = zip(bucket.keys[start:stop], bucket.values[start:stop], strict=True)
+        pairs = zip(batch.keys[start:stop], batch.values[start:stop], strict=True)
         records: list[dict[str, Any]] = [{"key": key, "value": value} for key, value in pairs]
-        queued = self._producer.produce_batch(bucket.topic, records, bucket.partition)
+        queued = self._producer.produce_batch(batch.topic, records, batch.partition)
         for record in records[:queued] if queued < len(records) else ():
             if "_error" in record:
-                raise self._failure(record["_error"], f"publishing to {bucket.topic}")
+                raise self._failure(record["_error"], f"publishing to {batch.topic}")
         return queued
 
     def _produce(

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from bridge import formats
-from bridge.catalog.shape import TableName
-from bridge.catalog.state import TableState
-from bridge.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
 from bridge.config import Config
+from bridge.kafka import formats
+from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
 from bridge.kafka.clients import Clients
 from bridge.kafka.topics import STATE_RECORD_BYTES, KafkaTopics
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 
 _FIRST_WINDOW = 16
 
@@ -79,7 +79,7 @@ class StateReader:
             (message.key() or b"")[formats.HEADER.size :]: message.value() or b""
             for message in self._read(topic, 0, self._end(topic, fenced))
         }
-        return {state.shape.table: state for state in map(decode_table_state, latest.values())}
+        return {state.table: state for state in map(decode_table_state, latest.values())}
 
     def _end(self, topic: str, fenced: bool) -> int:
         if not self._topics.exists(topic):

@@ -8,15 +8,15 @@ from typing import Any, TypeVar
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
-from bridge import formats
-from bridge.catalog.state import TableState, Topic
-from bridge.core.ports import TopicFacts
 from bridge.errors import GapError, SetupError, Unavailable
+from bridge.kafka import formats
 from bridge.kafka.clients import Clients
+from bridge.pipeline.ports import TopicFacts
+from bridge.tables.state import TableState, Topic
 
 Key = TypeVar("Key")
 
-# Manifests and shapes grow with the number of tables and columns.
+# Manifests and schemas grow with the number of tables and columns.
 STATE_RECORD_BYTES = 32 << 20
 _WEEK_MS = str(7 * 24 * 3600 * 1000)
 _TOPICS_AT_ONCE = 200

@@ -3,15 +3,11 @@
 import psycopg
 from psycopg import sql
 
-from bridge.catalog import notes
-from bridge.catalog.describe import shape_from
-from bridge.catalog.selection import Selection
-from bridge.catalog.shape import TableName, TableShape, quote
 from bridge.config import Config
 from bridge.errors import GapError, SetupError
 from bridge.postgres import queries
-from bridge.postgres.catalog import Catalog
 from bridge.postgres.connection import one_value
+from bridge.postgres.control import send_control_message
 from bridge.postgres.errors import explained
 from bridge.postgres.installation import (
     check_format,
@@ -20,7 +16,11 @@ from bridge.postgres.installation import (
     may_use_trigger,
     triggers_enabled,
 )
-from bridge.postgres.notes import send_note
+from bridge.postgres.protocol import control_messages
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.tables.describe import schema_from
+from bridge.tables.schema import TableName, TableSchema, quote
+from bridge.tables.selection import Selection
 
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
@@ -28,11 +28,11 @@ _ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it
 
 
 class Capture:
-    def __init__(self, catalog: Catalog, config: Config, bridge_id: str) -> None:
+    def __init__(self, catalog: SystemCatalog, config: Config, bridge_id: str) -> None:
         self.catalog = catalog
         self.selection = Selection(config, catalog.plugin)
         # Whether the event trigger serves this bridge. Without it, changes are found by looking.
-        self.witnessed = False
+        self.by_trigger = False
         self._connection = catalog.connection
         self.config = config
         self._bridge_id = bridge_id
@@ -46,10 +46,10 @@ class Capture:
             or self._connection.info.server_version >= queries.GENERATED_COLUMNS
         )
 
-    def on(self, catalog: Catalog) -> "Capture":
+    def on(self, catalog: SystemCatalog) -> "Capture":
         """The same capture through another connection, for another thread."""
         twin = Capture(catalog, self.config, self._bridge_id)
-        twin.witnessed = self.witnessed
+        twin.by_trigger = self.by_trigger
         return twin
 
     def check_plugin(self) -> None:
@@ -79,22 +79,22 @@ class Capture:
     def register(self) -> None:
         """Makes the publications or replication sets, empty. They must be older than the slot."""
         connection, own = self._connection, self.config.postgres.publication is None
-        self.witnessed = may_use_trigger(connection)
+        self.by_trigger = may_use_trigger(connection)
         with explained("making the publication"), connection.transaction():
-            if self.witnessed:
+            if self.by_trigger:
                 connection.execute(
                     "SELECT walbridge.register(%s, %s, %s, %s::name[], %s, %s::text[]::jsonb[])",
                     [
                         self.config.name,
                         self._bridge_id,
                         self.catalog.plugin,
-                        self.catalog.feeds,
+                        self.catalog.publications,
                         own,
                         self._patterns,
                     ],
                 )
             elif own:
-                for feed, inserts_only in zip(self.catalog.feeds, (False, True), strict=True):
+                for feed, inserts_only in zip(self.catalog.publications, (False, True), strict=True):
                     version = connection.info.server_version
                     options = queries.publication_options(version, inserts_only=inserts_only, via_root=True)
                     connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
@@ -106,10 +106,10 @@ class Capture:
             check_format(connection)
             with explained():
                 query = "SELECT walbridge.configure(%s, %s, %s::text[]::jsonb[])"
-                self.witnessed = one_value(
+                self.by_trigger = one_value(
                     connection, query, [self.config.name, self._bridge_id, self._patterns]
                 )
-        if self.catalog.plugin == "pglogical" and not self.witnessed:
+        if self.catalog.plugin == "pglogical" and not self.by_trigger:
             raise GapError(
                 "The schema walbridge is gone or no longer lists this bridge, so changes may be missing.",
                 "Run `walbridge rebuild`.",
@@ -125,7 +125,7 @@ class Capture:
         self.check_publications()
 
     def check_publications(self) -> None:
-        for feed in self.catalog.feeds if self.catalog.plugin == "pgoutput" else ():
+        for feed in self.catalog.publications if self.catalog.plugin == "pgoutput" else ():
             with explained():
                 exists = one_value(
                     self._connection, "SELECT true FROM pg_publication WHERE pubname = %s", [feed]
@@ -146,14 +146,20 @@ class Capture:
                         "DROP EVENT TRIGGER IF EXISTS walbridge_ddl, walbridge_drop, walbridge_rewrite"
                     )
                     connection.execute("DROP SCHEMA walbridge CASCADE")
-            for feed in () if self.config.postgres.publication else self.catalog.feeds:
+            for feed in () if self.config.postgres.publication else self.catalog.publications:
                 connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
 
-    def send(self, note: notes.Gone | notes.Mark | notes.SnapshotRequest) -> None:
-        send_note(self._connection, self.catalog.plugin, notes.encode_note(self._bridge_id, note))
+    def send(
+        self, note: control_messages.Gone | control_messages.Watermark | control_messages.SnapshotRequest
+    ) -> None:
+        send_control_message(
+            self._connection,
+            self.catalog.plugin,
+            control_messages.encode_control_message(self._bridge_id, note),
+        )
 
     def announce(self, table_id: int, table: TableName) -> bool:
-        """Enrols a table as its shape allows, and sends that shape. False if the table is busy or gone."""
+        """Enrols a table as its schema allows, and sends that schema. False if the table is busy or gone."""
         connection = self._connection
         with explained(f"enrolling {table}"):
             try:
@@ -161,7 +167,7 @@ class Capture:
                     connection.execute(_LOCK_TIMEOUT)
                     if one_value(connection, "SELECT to_regclass(%s)::oid", [table.sql]) != table_id:
                         return False
-                    if self.witnessed:
+                    if self.by_trigger:
                         connection.execute(
                             "SELECT walbridge.announce(%s, %s::oid)", [self.config.name, table_id]
                         )
@@ -177,23 +183,25 @@ class Capture:
     def _announce_ourselves(self, table_id: int, table: TableName) -> bool:
         connection = self._connection
         if one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [table_id]):
-            # Keeps DDL out until the note is in the WAL, so that no newer shape can come before it.
+            # Keeps DDL out until the note is in the WAL, so that no newer schema can come before it.
             connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
         described = next(self.catalog.describe([table_id], measure=True), None)
-        if described and self.config.postgres.publication is None and self._enrol(shape_from(described)):
+        if described and self.config.postgres.publication is None and self._enrol(schema_from(described)):
             described = next(self.catalog.describe([table_id], measure=True), None)
         if described:
-            send_note(connection, "pgoutput", notes.encode_shape_note(self._bridge_id, described))
+            send_control_message(
+                connection, "pgoutput", control_messages.encode_schema_report(self._bridge_id, described)
+            )
         return described is not None
 
-    def _enrol(self, shape: TableShape) -> bool:
+    def _enrol(self, schema: TableSchema) -> bool:
         connection = self._connection
         target = None
-        if self.selection.wants(shape.table) and not self.selection.obstacle(shape):
-            target = self.catalog.feeds[self.selection.is_insert_only(shape.table)]
+        if self.selection.wants(schema.table) and not self.selection.obstacle(schema):
+            target = self.catalog.publications[self.selection.is_insert_only(schema.table)]
         query = "SELECT pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE prrelid = %s"
-        members = {name for (name,) in connection.execute(query, [shape.id])}
-        wrong = [feed for feed in self.catalog.feeds if (feed in members) != (feed == target)]
+        members = {name for (name,) in connection.execute(query, [schema.id])}
+        wrong = [feed for feed in self.catalog.publications if (feed in members) != (feed == target)]
         try:
             with connection.transaction():
                 for feed in wrong:
@@ -201,11 +209,11 @@ class Capture:
                         sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}").format(
                             sql.Identifier(feed),
                             sql.SQL("ADD" if feed == target else "DROP"),
-                            sql.Identifier(*shape.table),
+                            sql.Identifier(*schema.table),
                         )
                     )
         except psycopg.errors.InsufficientPrivilege:
-            # Someone else's table. Its shape says that it is not published, and the refusal has the SQL.
+            # Someone else's table. Its schema says that it is not published, and the refusal has the SQL.
             return False
         return bool(wrong)
 

@@ -8,45 +8,45 @@ from typing import Any
 import psycopg
 from psycopg import pq, sql
 
-from bridge.catalog.shape import TableShape, quote
-from bridge.core.ports import ChunkRequest
 from bridge.errors import ConfigError, SetupError
 from bridge.events import XID_MODULUS
+from bridge.pipeline.ports import ChunkRequest
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
-from bridge.wire.copy import is_trailer, strip_header
+from bridge.postgres.protocol.copy import is_trailer, strip_header
+from bridge.tables.schema import TableSchema, quote
 
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 4096
 
 
-def relation_sql(shape: TableShape) -> str:
+def relation_sql(schema: TableSchema) -> str:
     # A table that inherits is captured under its own name, so its rows are not also its parent's.
-    return shape.table.sql if shape.partitioned else f"ONLY {shape.table.sql}"
+    return schema.table.sql if schema.partitioned else f"ONLY {schema.table.sql}"
 
 
-def check_condition(connection: Connection, shape: TableShape, where: str) -> None:
-    if not shape.key:
+def check_condition(connection: Connection, schema: TableSchema, where: str) -> None:
+    if not schema.key:
         raise ConfigError(
-            f"{shape.table} has no key, so only all of it can be read again.", "Leave out --where."
+            f"{schema.table} has no key, so only all of it can be read again.", "Leave out --where."
         )
     try:
         # The extended protocol takes one statement only, so the text can be nothing but a condition.
-        query = f"EXPLAIN SELECT FROM {relation_sql(shape)} WHERE ({where}\n)"
+        query = f"EXPLAIN SELECT FROM {relation_sql(schema)} WHERE ({where}\n)"
         psycopg.Cursor(connection).execute(query.encode(), binary=True)
     except psycopg.OperationalError as error:
         raise explain(error) from None
     except psycopg.Error as error:
         raise ConfigError(
-            f"--where is not a condition on {shape.table}: {error.diag.message_primary}.",
+            f"--where is not a condition on {schema.table}: {error.diag.message_primary}.",
             "Write it as after WHERE, with functions and types qualified by their schema.",
         ) from None
 
 
-def check_row_security(connection: Connection, shape: TableShape) -> None:
-    if one_value(connection, "SELECT row_security_active(%s::oid)", [shape.id]):
+def check_row_security(connection: Connection, schema: TableSchema) -> None:
+    if one_value(connection, "SELECT row_security_active(%s::oid)", [schema.id]):
         raise SetupError(
-            f"Row-level security may hide rows of {shape.table} from the snapshot.",
+            f"Row-level security may hide rows of {schema.table} from the snapshot.",
             f"Run ALTER ROLE {quote(connection.info.user)} BYPASSRLS;",
         )
 
@@ -63,15 +63,15 @@ class CopyChunk:
         self._connection = connection
         self._request = request
         self._encoding = encoding
-        self._shape = shape = request.layout.shape
-        self._key = ", ".join(map(quote, shape.key))
-        self._doing = f"reading {shape.table}"
+        self._shape = schema = request.layout.schema
+        self._key = ", ".join(map(quote, schema.key))
+        self._doing = f"reading {schema.table}"
         self._copying = False
         with explained(self._doing):
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
                    FROM pg_class WHERE oid = ANY (%s::oid[])""",
-                [[part.id for part in shape.partitions]],
+                [[part.id for part in schema.partitions]],
             ).fetchall()[0]
             self.last_key = self._find_last_key() if request.limit and not request.only_revisit else None
         _, upper, running = snapshot.split(":")

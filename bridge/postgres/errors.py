@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import psycopg
 
 from bridge import tls
-from bridge.core.recovery import gap
 from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
+from bridge.pipeline.recovery import gap
 
 _PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
 _DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."

@@ -1,12 +1,12 @@
 """The plugin and the schema walbridge: what a database has, and the SQL that installs the rest."""
 
-from bridge.catalog.shape import quote
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
 from bridge.events import Plugin
 from bridge.postgres import queries
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
+from bridge.tables.schema import quote
 
 _FORMAT_VERSION = 1
 _GRANTED_FUNCTIONS = ("format_version", "send", "announce", "configure", "register", "unregister")

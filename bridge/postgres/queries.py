@@ -16,15 +16,15 @@ def _fill(name: str, **parts: str) -> str:
     return re.sub(r"@(\w+)@", lambda found: parts[found[1]], text).strip()
 
 
-def _describe(plugin: Plugin, version: int, table: str, feed_names: str, measure: str) -> str:
+def _describe(plugin: Plugin, version: int, table: str, publication_names: str, measure: str) -> str:
     detailed = version >= _PUBLICATION_DETAILS
     by_schema = (
         "EXISTS (SELECT FROM pg_publication_namespace s JOIN pg_class a ON a.relnamespace = s.pnnspid "
         "WHERE s.pnpubid = p.oid AND a.oid = ANY (r.lineage))"
     )
-    feeds = _fill(
+    publications = _fill(
         f"feeds_{plugin}",
-        feed_names=feed_names,
+        publication_names=publication_names,
         row_filter="pg_get_expr(m.prqual, m.prrelid)" if detailed else "NULL::text",
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
         by_schema=by_schema if detailed else "false",
@@ -32,7 +32,7 @@ def _describe(plugin: Plugin, version: int, table: str, feed_names: str, measure
     types = _fill(
         "types", type_oids="SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0"
     )
-    return _fill("describe", table=table, feeds=feeds, types=types, measure=measure)
+    return _fill("describe", table=table, publications=publications, types=types, measure=measure)
 
 
 @cache

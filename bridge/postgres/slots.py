@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from psycopg import pq, sql
 
-from bridge.core.recovery import Slot
-from bridge.core.stats import SlotUsage
 from bridge.errors import SetupError, Unavailable
 from bridge.events import Plugin
 from bridge.lsn import parse_lsn
+from bridge.pipeline.recovery import Slot
+from bridge.pipeline.stats import SlotUsage
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
 

@@ -6,19 +6,19 @@ from contextlib import ExitStack
 
 import psycopg
 
-from bridge.catalog.drift import reads_alike
-from bridge.catalog.notes import Mark, SnapshotRequest
-from bridge.catalog.shape import PgType, TableShape
 from bridge.config import Config
-from bridge.core.ports import Chunk, ChunkRequest
+from bridge.pipeline.ports import Chunk, ChunkRequest
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
+from bridge.postgres.control import sign
 from bridge.postgres.errors import Locked, explained
 from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.leadership import snapshot_application
-from bridge.postgres.notes import sign
+from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
 from bridge.postgres.slots import Export, SlotTooSlow
+from bridge.tables.drift import reads_alike
+from bridge.tables.schema import PgType, TableSchema
 
 
 class PostgresSource:
@@ -33,21 +33,21 @@ class PostgresSource:
         self._exporter = ExitStack()
         self._export: Export | None = None
 
-    def shape_today(self, relation_id: int) -> TableShape | None:
-        return self._catalog.shape_today(relation_id, measure=True)
+    def schema_today(self, relation_id: int) -> TableSchema | None:
+        return self._catalog.schema_today(relation_id, measure=True)
 
     def type_today(self, oid: int, typmod: int) -> PgType:
         return self._catalog.type_today(oid, typmod)
 
     def mark(self, label: str) -> None:
-        self._capture.send(Mark(label))
+        self._capture.send(Watermark(label))
 
     def has_signed(self, request: SnapshotRequest) -> bool:
         return hmac.compare_digest(
             str(request.signature).encode(), sign(self._catalog.connection, request).encode()
         )
 
-    def writers(self, shape: TableShape) -> set[str]:
+    def writers(self, schema: TableSchema) -> set[str]:
         # A transaction keeps its locks until queries can see its commit. Its id outlasts a PREPARE.
         query = """WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
                    SELECT xid.transactionid::text FROM locks l JOIN locks xid USING (virtualtransaction)
@@ -55,7 +55,7 @@ class PostgresSource:
                      AND l.database = (SELECT oid FROM pg_database WHERE datname = current_database())
                      AND xid.locktype = 'transactionid' AND xid.mode = 'ExclusiveLock'"""
         with explained():
-            rows = self._catalog.connection.execute(query, [[part.id for part in shape.partitions]])
+            rows = self._catalog.connection.execute(query, [[part.id for part in schema.partitions]])
             return {xid for (xid,) in rows}
 
     def open_export(self, patience: float | None) -> int | None:
@@ -74,11 +74,11 @@ class PostgresSource:
     def open_chunk(self, request: ChunkRequest) -> Chunk | None:
         if self._reader is None or self._reader.closed:
             self._reader = connect(self._config, self._pulse, application_name=self._application)
-        reader, shape = self._reader, request.layout.shape
+        reader, schema = self._reader, request.layout.schema
         try:
-            with explained(f"reading {shape.table}"):
+            with explained(f"reading {schema.table}"):
                 begin_reading(reader, self._export if request.exported else None)
-                if self._hold(reader, shape):
+                if self._hold(reader, schema):
                     return CopyChunk(reader, request, self._encoding)
                 reader.execute("ROLLBACK")
         except BaseException:
@@ -91,13 +91,13 @@ class PostgresSource:
         if self._reader:
             self._reader.close()
 
-    def _hold(self, reader: Connection, shape: TableShape) -> bool:
-        """Keeps DDL away from the table, and says whether it is still what the snapshot and the shape expect."""
-        check_row_security(reader, shape)
+    def _hold(self, reader: Connection, schema: TableSchema) -> bool:
+        """Keeps DDL away from the table, and says whether it is still what the snapshot and the schema expect."""
+        check_row_security(reader, schema)
         try:
             reader.execute("SET LOCAL lock_timeout = '500ms'")
             # Unlike LOCK TABLE, this needs no privilege beyond one column's.
-            reader.execute(f"SELECT FROM {relation_sql(shape)} LIMIT 0".encode())
+            reader.execute(f"SELECT FROM {relation_sql(schema)} LIMIT 0".encode())
         except (
             psycopg.errors.LockNotAvailable,
             psycopg.errors.UndefinedTable,
@@ -108,13 +108,13 @@ class PostgresSource:
         same_files = one_value(
             reader,
             """SELECT count(*) FROM pg_class WHERE oid = ANY (%s::oid[]) AND relfilenode = pg_relation_filenode(oid)""",
-            [[part.id for part in shape.partitions]],
+            [[part.id for part in schema.partitions]],
         )
         try:
             # DDL that waits for the reader's lock is ahead of this other connection. PostgreSQL would not
             # see the deadlock, and the table's writers would queue behind it.
             with self._catalog.impatient():
-                today = self._catalog.shape_today(shape.id)
+                today = self._catalog.schema_today(schema.id)
         except Locked:
             return False
-        return same_files == len(shape.partitions) and today is not None and reads_alike(today, shape)
+        return same_files == len(schema.partitions) and today is not None and reads_alike(today, schema)

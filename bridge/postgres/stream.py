@@ -11,14 +11,14 @@ from typing import Any, NoReturn
 import psycopg
 from psycopg import pq, sql
 
-from bridge.core.recovery import Server
 from bridge.errors import Unavailable
 from bridge.lsn import format_lsn, parse_lsn
+from bridge.pipeline.recovery import Server
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
-from bridge.postgres.gathering import Gathering
-from bridge.wire.reader import POSTGRES_EPOCH_US
-from bridge.wire.walsender import encode_feedback
+from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US
+from bridge.postgres.protocol.walsender import encode_feedback
+from bridge.postgres.read_coalescing import ReadCoalescer
 
 _READ_BYTES = 1 << 20
 _READ_FRAMES = 4096
@@ -49,7 +49,7 @@ class ReplicationStream:
         self._connection = connection
         self._pgconn = connection.pgconn
         self._timeout = connection.config.postgres.timeout_seconds
-        self._gathering = Gathering(self._pgconn.socket)
+        self._coalescer = ReadCoalescer(self._pgconn.socket)
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._heartbeat = threading.Thread(target=self._keep_answering, name="feedback", daemon=True)
@@ -78,7 +78,7 @@ class ReplicationStream:
     def read(self, wait: float, *, backlog: bool) -> list[Any]:
         with explained("streaming"):
             if backlog and wait:
-                self._gathering.wait()
+                self._coalescer.wait()
             frames = self._take()
             if not frames and wait:
                 frames = self._await_frames(wait)
@@ -139,7 +139,7 @@ class ReplicationStream:
                         self._ended = True
                         break
                     elif just_consumed:
-                        self._gathering.emptied(len(frames), _READ_BYTES - room)
+                        self._coalescer.emptied(len(frames), _READ_BYTES - room)
                         break
                     else:
                         consume()

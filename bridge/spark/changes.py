@@ -7,13 +7,13 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 from pyspark.sql.types import BinaryType, DataType, StringType, StructField, StructType
 
-from bridge.catalog.lookup import find_table
-from bridge.catalog.shape import TableName
-from bridge.registry import Registry
+from bridge.kafka.registry import Registry
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.sql import case, cast, exact_json, text
 from bridge.spark.topics import Topics
 from bridge.spark.versions import Field, Version, common_part, decode, wider
+from bridge.tables.lookup import find_table
+from bridge.tables.schema import TableName
 
 _SHARED = ("source", "transaction", "op", "ts_ms", "ts_us", "ts_ns")
 _KAFKA_COLUMNS = ("topic", "partition", "offset")

@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
-from bridge.catalog.frozen import Freeze, FrozenSource
-from bridge.catalog.lookup import choose
-from bridge.catalog.shape import TableName
 from bridge.config import Config
 from bridge.errors import SetupError
-from bridge.registry import Registry
+from bridge.kafka.registry import Registry
+from bridge.snapshots.consistent import ConsistentSnapshot, OpenSnapshot
 from bridge.spark.mirror.ledger import open_ledger
 from bridge.spark.mirror.refill import load_table, reload_tables
 from bridge.spark.source.checks import OutOfStep, check_origin
@@ -20,6 +18,8 @@ from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
 from bridge.spark.topics import Topics
 from bridge.spark.versions import Version
+from bridge.tables.lookup import choose
+from bridge.tables.schema import TableName
 
 
 class Loaded(NamedTuple):
@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
 
 
 def load_tables(
-    spark: SparkSession, config: Config, freeze: Freeze, patterns: Sequence[str]
+    spark: SparkSession, config: Config, freeze: OpenSnapshot, patterns: Sequence[str]
 ) -> Iterator[Loaded]:
     """Loads all the tables under one snapshot, and yields each when it is done."""
     with (
@@ -45,7 +45,7 @@ def load_tables(
         captured = {table: x for table, x in topics.catalog().items() if x.change != "dropped"}
         tables = choose(patterns, list(captured))
 
-        def read(source: FrozenSource, jdbc: Jdbc, name: TableName) -> tuple[Version, DataFrame, int]:
+        def read(source: ConsistentSnapshot, jdbc: Jdbc, name: TableName) -> tuple[Version, DataFrame, int]:
             if name not in source.tables:
                 raise SetupError(f"The source has no table {name} among postgres.tables.")
             version, table = version_of(captured[name].schema_id), source.table(name)
@@ -68,7 +68,7 @@ def load_tables(
                 yield Loaded(name, count, ranges, source.lsn)
 
 
-def _check_unchanged(source: FrozenSource, name: TableName) -> None:
+def _check_unchanged(source: ConsistentSnapshot, name: TableName) -> None:
     if source.has_changed(name):
         raise OutOfStep(
             f"{name} was altered or truncated while it was read, so its mirror is still incomplete.",

@@ -12,10 +12,10 @@ from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from bridge import jars
 from bridge.config import Config, load_config
 from bridge.errors import BridgeError, GapError, SetupError, Unavailable
-from bridge.jars.java import NEWEST_FOR_SPARK
+from bridge.local import downloads
+from bridge.local.downloads.java import NEWEST_FOR_SPARK
 
 ConfigSource: TypeAlias = Config | str | os.PathLike[str]
 
@@ -49,7 +49,7 @@ def start_session(
 
 
 def _local_settings(config: Config | None) -> dict[str, str]:
-    os.environ["JAVA_HOME"] = str(jars.find_java(NEWEST_FOR_SPARK).parents[1])
+    os.environ["JAVA_HOME"] = str(downloads.find_java(NEWEST_FOR_SPARK).parents[1])
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     # PySpark would log each failed query with its whole stack.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -58,7 +58,7 @@ def _local_settings(config: Config | None) -> dict[str, str]:
     return {
         "spark.master": "local[*]",
         "spark.app.name": "walbridge",
-        "spark.jars": ",".join(jar.as_uri() for jar in jars.fetch("spark")),
+        "spark.jars": ",".join(jar.as_uri() for jar in downloads.fetch("spark")),
         "spark.driver.memory": config.mirror.memory if config else "2g",
         "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} "
         f"-Dwalbridge.spark.log={level} -XX:+UseParallelGC",

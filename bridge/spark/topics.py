@@ -10,13 +10,13 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.functions import max_by
 
-from bridge.catalog.shape import TableName
-from bridge.checkpoint import Range
 from bridge.config import Config
 from bridge.errors import DataError, SetupError
-from bridge.formats import catalog_topic, commits_topic, decode_fixed
+from bridge.kafka.checkpoint import Range
+from bridge.kafka.formats import catalog_topic, commits_topic, decode_fixed
 from bridge.spark.security import java_properties
 from bridge.spark.session import java_class, jvm
+from bridge.tables.schema import TableName
 
 
 class Position(NamedTuple):

@@ -12,7 +12,7 @@ from pyspark.sql.avro.functions import from_avro
 from pyspark.sql.types import ArrayType, DataType, DecimalType, StructType
 
 from bridge.errors import DataError
-from bridge.formats import HEADER, AvroSchema, header
+from bridge.kafka.formats import HEADER, AvroSchema, header
 from bridge.spark.sql import case
 
 # PERMISSIVE gives a null `op` for bytes that do not decode, so the caller can name their offset.

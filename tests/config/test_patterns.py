@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bridge.catalog.shape import TableName, quote
-from bridge.patterns import Pattern, PatternSet, as_regex
+from bridge.config.patterns import Pattern, PatternSet, as_regex
+from bridge.tables.schema import TableName, quote
 
 CASES = [
     ("orders", ("public", "orders"), True),

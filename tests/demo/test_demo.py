@@ -13,7 +13,7 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from bridge.cli.app import app
-from bridge.demo.screen import Screen
+from bridge.local.demo.screen import Screen
 from tests.support.bridge import ROOT, Process
 from tests.support.waiting import wait_for
 
@@ -89,8 +89,8 @@ def test_a_failed_check_fails_the_command(monkeypatch: pytest.MonkeyPatch) -> No
         screen.check(False, "another")
         screen.ending()
 
-    monkeypatch.setattr("bridge.demo.story.run_demo", story)
-    monkeypatch.setattr("bridge.monitor.logs.configure_logging", lambda _: None)
+    monkeypatch.setattr("bridge.local.demo.story.run_demo", story)
+    monkeypatch.setattr("bridge.monitoring.logs.configure_logging", lambda _: None)
     monkeypatch.setattr("logging.disable", lambda: None)
     result = CliRunner().invoke(app, ["demo"])
     assert (result.exit_code, "1 of 2 checks failed" in result.output) == (1, True)

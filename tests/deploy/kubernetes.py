@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import trustme
 
-from bridge.stack.process import HOST, Server, free_port
+from bridge.local.stack.process import HOST, Server, free_port
 from tests.deploy.tools import program
 
 

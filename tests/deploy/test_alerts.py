@@ -7,13 +7,13 @@ import httpx
 import pytest
 import yaml
 
-from bridge.catalog.shape import TableName
-from bridge.catalog.state import Refill
-from bridge.core.stats import SlotUsage, Stats
-from bridge.monitor.server import serving
+from bridge.monitoring.server import serving
+from bridge.pipeline.stats import SlotUsage, Stats
+from bridge.tables.schema import TableName
+from bridge.tables.state import Refill
 from tests.deploy.chart import PRODUCTION, render
 from tests.deploy.tools import ROOT, attempt, promtool, run
-from tests.monitor.samples import ORDERS, config_listening_on, scrape, state
+from tests.monitoring.samples import ORDERS, config_listening_on, scrape, state
 
 RULES = yaml.safe_load((ROOT / "helm/files/alerts.yaml").read_text())
 ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"]}

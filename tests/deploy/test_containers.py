@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from bridge.config import load_config
-from bridge.stack import PostgresServer, free_port
+from bridge.local.stack import PostgresServer, free_port
 from tests.deploy.tools import ROOT, attempt, program, run
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for

@@ -9,7 +9,7 @@ import uuid
 import httpx
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from bridge.stack import free_port
+from bridge.local.stack import free_port
 from tests.deploy.chart import ONE_BRIDGE, mount_config, render
 from tests.support.bridge import Process
 from tests.support.waiting import wait_for

@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from bridge.jars.cache import cache_folder, fill_once
-from bridge.stack import debian
+from bridge.local.downloads.cache import cache_folder, fill_once
+from bridge.local.stack import debian
 from tests.support.stack import conda_program
 
 ROOT = Path(__file__).parents[2]

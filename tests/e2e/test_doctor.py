@@ -7,7 +7,7 @@ from confluent_kafka.admin import NewTopic
 from psycopg.conninfo import conninfo_to_dict
 
 from bridge.config import load_config
-from bridge.stack import PostgresServer, free_port
+from bridge.local.stack import PostgresServer, free_port
 
 
 def test_a_healthy_bridge_passes_before_and_after_init(bridge):

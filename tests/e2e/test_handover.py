@@ -3,8 +3,8 @@
 import pytest
 
 from bridge.errors import BridgeError
-from bridge.service import admin
-from bridge.service.prepare import Handover
+from bridge.runtime import admin
+from bridge.runtime.prepare import Handover
 
 
 @pytest.fixture

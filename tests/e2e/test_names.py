@@ -5,7 +5,7 @@ import json
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
-from bridge.catalog.shape import TableName, quote
+from bridge.tables.schema import TableName, quote
 
 COLUMNS = [
     *("a b", "a_b", "Id", "id", "1st", "größe", "名前", "名字", "a.b", 'we"ird', "select", "100%", "%s"),

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from bridge.local.stack import PostgresServer
 from bridge.postgres import chunks
-from bridge.postgres.catalog import Catalog
-from bridge.service import admin
-from bridge.service.snapshots import request_snapshots
-from bridge.stack import PostgresServer
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.runtime import admin
+from bridge.runtime.snapshots import request_snapshots
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for
 
@@ -175,7 +175,7 @@ def test_keys_of_any_type_and_collation_resume_at_the_last_chunk(make_bridge, mo
             raise Interrupted
         open_chunk(chunk, *arguments)
 
-    monkeypatch.setattr("bridge.core.exported._COMMIT_SECONDS", 0)
+    monkeypatch.setattr("bridge.snapshots.exported._COMMIT_SECONDS", 0)
     monkeypatch.setattr(chunks.CopyChunk, "__init__", every_fourth_chunk_fails)
     for _ in range(20):
         with contextlib.suppress(Interrupted):
@@ -269,16 +269,16 @@ def test_no_stale_row_follows_a_commit_that_queries_do_not_see_yet(make_bridge, 
 def test_ddl_that_queues_behind_a_chunk_does_not_deadlock_with_the_bridge(bridge, monkeypatch):
     bridge.sql("CREATE TABLE t (id int PRIMARY KEY, n int DEFAULT 1); INSERT INTO t VALUES (1)")
     bridge.init()
-    shape_today, altering = Catalog.shape_today, []
+    schema_today, altering = SystemCatalog.schema_today, []
     queued = "SELECT 1 FROM pg_locks WHERE relation = 't'::regclass AND NOT granted"
 
     def after_ddl_has_queued(catalog, relation_id, **options):
         if not altering:
             altering.append(pool.submit(bridge.sql, "SET lock_timeout = '15s'", "ALTER TABLE t ADD late int"))
             wait_for(lambda: bridge.sql(queued), "the DDL to wait for the chunk's lock", seconds=10)
-        return shape_today(catalog, relation_id, **options)
+        return schema_today(catalog, relation_id, **options)
 
-    monkeypatch.setattr(Catalog, "shape_today", after_ddl_has_queued)
+    monkeypatch.setattr(SystemCatalog, "shape_today", after_ddl_has_queued)
     with ThreadPoolExecutor() as pool:
         bridge.catch_up()
         altering[0].result()

@@ -9,10 +9,10 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from psycopg.conninfo import conninfo_to_dict
 
 from bridge.errors import DataError
-from bridge.stack import PostgresServer
-from tests.mapping import oracle
-from tests.mapping.samples import EXTENSION_SAMPLES, EXTENSION_SETUP, SAMPLES, SETUP
+from bridge.local.stack import PostgresServer
 from tests.support.stack import TEST_SETTINGS
+from tests.type_mapping import oracle
+from tests.type_mapping.samples import EXTENSION_SAMPLES, EXTENSION_SETUP, SAMPLES, SETUP
 
 ROWS = 30
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -147,7 +147,7 @@ def test_a_native_key_holds_the_text_of_a_value_that_overflows(bridge):
     bridge.configure(snapshot={"chunk_rows": 1})
     bridge.catch_up()
     bridge.sql(
-        # Its rows come before its shape, so they are read in chunks, each starting after the last key.
+        # Its rows come before its schema, so they are read in chunks, each starting after the last key.
         "CREATE TABLE t AS SELECT day::date, n::numeric(4,1) FROM (VALUES ('infinity', '1.5'),"
         " ('-infinity', 'NaN'), ('0001-01-01 BC', '0')) v(day, n); ALTER TABLE t ADD PRIMARY KEY (day, n)"
     )

@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from bridge.stack import PostgresServer
-from campaign.rig import Servers
+from bridge.local.stack import PostgresServer
+from tests.campaign.rig import Servers
 from tests.support.proxy import PostgresProxy
 from tests.support.stack import TEST_SETTINGS
 

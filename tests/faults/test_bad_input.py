@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Producer
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from bridge.stack import PostgresServer, free_port
+from bridge.local.stack import PostgresServer, free_port
 from tests.faults.support import MESSAGE_START, TABLE, insert, inserted, with_items
 
 

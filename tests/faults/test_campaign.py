@@ -1,5 +1,5 @@
-from campaign.faults import WEIGHTS
-from campaign.run import run_campaign
+from tests.campaign.faults import WEIGHTS
+from tests.campaign.run import run_campaign
 
 
 def test_a_short_campaign_with_every_kind_of_fault(tmp_path):

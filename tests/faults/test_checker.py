@@ -10,9 +10,9 @@ from itertools import pairwise
 
 import pytest
 
-from campaign import workload
-from campaign.checker import check
-from campaign.evidence import gather
+from tests.campaign import workload
+from tests.campaign.checker import check
+from tests.campaign.evidence import gather
 from tests.faults.support import wait_until_confirmed
 from tests.support.bridge import Bridge
 from tests.support.stack import new_database

@@ -5,7 +5,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from bridge.errors import GapError
-from bridge.stack import PostgresServer
+from bridge.local.stack import PostgresServer
 from tests.faults.support import insert, inserted, wait_until_confirmed, with_items
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from bridge.errors import GapError
+from bridge.local.stack import PostgresServer, RegistryServer
 from bridge.lsn import format_lsn
-from bridge.service import admin
-from bridge.stack import PostgresServer, RegistryServer
+from bridge.runtime import admin
 from tests.faults.support import insert, inserted, wait_until_confirmed, with_items
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for

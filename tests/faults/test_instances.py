@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from campaign.rig import RETRY_LINE
+from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import TABLE, freeze_at, insert, inserted, with_items
 
 

@@ -11,8 +11,8 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
 
 from bridge.errors import SetupError, Unavailable
-from bridge.service import admin, session
-from campaign.rig import RETRY_LINE
+from bridge.runtime import admin, session
+from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import freeze_at, insert, inserted, slowly, wait_until_confirmed, with_items
 from tests.support.proxy import HOST, Proxy
 from tests.support.waiting import wait_for

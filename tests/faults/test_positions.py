@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Producer
 
 from bridge.lsn import parse_lsn
-from campaign.rig import RETRY_LINE
+from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import MESSAGE_START, insert, inserted, wait_until_confirmed, with_items
 from tests.support.waiting import wait_for
 

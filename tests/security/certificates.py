@@ -7,7 +7,7 @@ from pathlib import Path
 import trustme
 from cryptography.hazmat.primitives import serialization
 
-from bridge.stack.process import HOST, write_private
+from bridge.local.stack.process import HOST, write_private
 
 KEY_PASSWORD = "secret-of-the-key"
 

@@ -28,8 +28,8 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from bridge.config import Config, load_config
 from bridge.errors import ConfigError, SetupError
-from bridge.service.lifetime import Lifetime
-from bridge.service.run import run_bridge
+from bridge.runtime.process import ProcessState
+from bridge.runtime.run import run_bridge
 from tests.security.servers import KAFKA_PASSWORD, POSTGRES_PASSWORD, REGISTRY_PASSWORD, SECRET, SecureServers
 from tests.support.waiting import wait_for
 
@@ -179,7 +179,7 @@ class Deployment:
         return load_config(self.write_config(), {})
 
     def catch_up(self) -> None:
-        run_bridge(self.config, Lifetime(), until_caught_up=True)
+        run_bridge(self.config, ProcessState(), until_caught_up=True)
 
     def refusal(self, starts: int = 1) -> str:
         """The cause and remedy with which the bridge stops. It must not be an error that is retried."""

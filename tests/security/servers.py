@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from bridge.stack import KafkaCluster, PostgresServer, RegistryServer
+from bridge.local.stack import KafkaCluster, PostgresServer, RegistryServer
 from tests.security.certificates import Certificates
 from tests.support.stack import TEST_SETTINGS
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bridge.service import admin
+from bridge.runtime import admin
 from tests.security.deployment import BRIDGE_ACLS, GRANTS, READER_ACLS
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import Any
 
-from bridge import formats
+from bridge.kafka import formats
 from tests.simulation.consumer import Envelope, Replica, read_avro, read_envelope
 from tests.simulation.database import Action, Database
 from tests.simulation.kafka import CATALOG, COMMITS, Record, Registry

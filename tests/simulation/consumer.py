@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import fastavro
 
-from bridge.formats import schema_id_of
+from bridge.kafka.formats import schema_id_of
 from tests.simulation.tables import Values
 
 # Stands for a TOASTed value that no record has carried yet.

@@ -1,20 +1,20 @@
-"""One attempt of one bridge process: the real core, wired as `bridge.service` wires it, on the model's ports."""
+"""One attempt of one bridge process: the real core, wired as `bridge.runtime` wires it, on the model's ports."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from bridge.catalog.selection import Selection
-from bridge.catalog.shape import TableName
-from bridge.catalog.state import TableState
-from bridge.checkpoint import Checkpoint
-from bridge.core import recovery
-from bridge.core.journal import Journal
-from bridge.core.pipeline import Pipeline
-from bridge.core.ports import Ports
-from bridge.core.stats import Stats
-from bridge.core.tables import Tables
 from bridge.errors import Unavailable
-from bridge.mapping.codec import Options
+from bridge.kafka.checkpoint import Checkpoint
+from bridge.pipeline import recovery
+from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.loop import Pipeline
+from bridge.pipeline.ports import Ports
+from bridge.pipeline.stats import Stats
+from bridge.records.types.codec import Options
+from bridge.tables.schema import TableName
+from bridge.tables.selection import Selection
+from bridge.tables.state import TableState
+from bridge.tables.tracker import TableTracker
 from tests.simulation.database import SlotState
 from tests.simulation.kafka import COMMITS, Client
 from tests.simulation.scenario import BRIDGE_ID, NAME
@@ -61,7 +61,7 @@ class Instance:
             world.config,
             self._ports,
             stream,
-            Journal(NAME, self._ports, checkpoint),
+            CommitWriter(NAME, self._ports, checkpoint),
             self._tables(states),
             Stats(),
             run_id=f"run{world.broker.epoch}",
@@ -91,20 +91,22 @@ class Instance:
             end_lsn=0,
             table_count=len(states),
         )
-        journal, tables = Journal(NAME, self._ports, checkpoint), self._tables(states)
-        journal.commit(checkpoint, [], [state.topic.name for state in states.values() if state.topic])
+        commit_writer, tables = CommitWriter(NAME, self._ports, checkpoint), self._tables(states)
+        commit_writer.commit(checkpoint, [], [state.topic.name for state in states.values() if state.topic])
         self.call("create_slot", postgres=True)
         start = database.pad()
         database.slot = SlotState(start, start)
         tables.position = start - 1
-        tables.begin_anew([table.shape for table in database.durable.values()], fill=True)
+        tables.begin_anew([table.schema for table in database.durable.values()], fill=True)
         checkpoint = replace(checkpoint, phase="streaming", end_lsn=start, table_count=len(tables.states))
-        journal.commit(checkpoint, tables.events, tables.incomplete)
-        return journal.checkpoint, tables.states
+        commit_writer.commit(checkpoint, tables.events, tables.incomplete)
+        return commit_writer.checkpoint, tables.states
 
-    def _tables(self, states: dict[TableName, TableState]) -> Tables:
+    def _tables(self, states: dict[TableName, TableState]) -> TableTracker:
         config = self.world.config
-        return Tables(config, Selection(config, self.world.scenario.plugin), _OPTIONS, self._ports, states)
+        return TableTracker(
+            config, Selection(config, self.world.scenario.plugin), _OPTIONS, self._ports, states
+        )
 
     def _slot(self) -> recovery.Slot | None:
         slot = self.world.database.slot

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from bridge import formats
-from bridge.avro.records import Bucket
-from bridge.catalog.shape import TableName
-from bridge.catalog.state import TableState, Topic
-from bridge.checkpoint import Checkpoint, Range, decode_checkpoint, decode_table_state
-from bridge.core.ports import TopicFacts
 from bridge.errors import Fenced, Unavailable
-from bridge.formats import AvroSchema
+from bridge.kafka import formats
+from bridge.kafka.checkpoint import Checkpoint, Range, decode_checkpoint, decode_table_state
+from bridge.kafka.formats import AvroSchema
+from bridge.pipeline.ports import TopicFacts
+from bridge.records.batch import PartitionBatch
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState, Topic
 from tests.simulation.scenario import NAME
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Broker:
 
     def states(self) -> dict[TableName, TableState]:
         states = map(decode_table_state, self._compacted[CATALOG].values())
-        return {state.shape.table: state for state in states}
+        return {state.table: state for state in states}
 
 
 class Registry:
@@ -93,13 +93,13 @@ class Client:
         self._epoch = self._broker.fence()
         self._written: dict[tuple[str, int], list[int]] = {}
 
-    def send(self, bucket: Bucket) -> None:
+    def send(self, batch: PartitionBatch) -> None:
         self._instance.call("send")
         # As with a real producer, only a later call reports that the records were refused.
         if self._epoch == self._broker.epoch:
-            offsets = self._written.setdefault((bucket.topic, bucket.partition), [])
-            for key, value in zip(bucket.keys, bucket.values, strict=True):
-                offsets.append(self._broker.append(bucket.topic, bucket.partition, key, value))
+            offsets = self._written.setdefault((batch.topic, batch.partition), [])
+            for key, value in zip(batch.keys, batch.values, strict=True):
+                offsets.append(self._broker.append(batch.topic, batch.partition, key, value))
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None:
         self._instance.call("send_state")

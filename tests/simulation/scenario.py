@@ -48,7 +48,7 @@ _FAULTS = {"crash": 4, "outage": 2, "takeover": 2, "stop": 1, "server_crash": 2,
 class Scenario:
     plugin: Plugin
     # Whether the event trigger is installed.
-    witnessed: bool
+    by_trigger: bool
     binary: bool
     tables: dict[str, Kind]
     keys: int
@@ -69,11 +69,11 @@ class Scenario:
     @classmethod
     def draw(cls, random: Random) -> "Scenario":
         plugin: Plugin = random.choice(("pglogical", "pgoutput"))
-        witnessed = plugin == "pglogical" or random.random() < 0.65
+        by_trigger = plugin == "pglogical" or random.random() < 0.65
         possible = list(_TABLES) if plugin == "pgoutput" else ["b", "log", "flat"]
         names = random.sample(possible, random.randint(0, 2))
         impossible = {"message", "switch_identity"} if plugin == "pglogical" else set()
-        if not witnessed:
+        if not by_trigger:
             impossible = {"recreate", "switch_key"}
         statements = {
             name: weight * random.choice((0, 1, 1, 3) if weight < 5 else (1, 2))
@@ -82,7 +82,7 @@ class Scenario:
         }
         return cls(
             plugin=plugin,
-            witnessed=witnessed,
+            by_trigger=by_trigger,
             binary=random.random() < 0.5,
             tables={"a": "keyed"} | {name: _TABLES[name] for name in names},
             keys=random.choice((6, 12, 20)),

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bridge.catalog.drift import reads_alike
-from bridge.catalog.notes import Mark
-from bridge.catalog.shape import PgType, TableShape
-from bridge.core.ports import ChunkRequest
+from bridge.pipeline.ports import ChunkRequest
+from bridge.postgres.protocol.control_messages import Watermark
+from bridge.tables.drift import reads_alike
+from bridge.tables.schema import PgType, TableSchema
 from tests.simulation.tables import State, Table, datum, pg_type
 from tests.simulation.workload import EVEN_KEYS, note
 from tests.support.frames import copy_row
@@ -23,9 +23,9 @@ class ModelSource:
         self._export: State | None = None
         self._awaiting_mark: ModelChunk | None = None
 
-    def shape_today(self, relation_id: int) -> TableShape | None:
+    def schema_today(self, relation_id: int) -> TableSchema | None:
         self._instance.call("shape_today", postgres=True)
-        return next((t.shape for t in self._database.visible.values() if t.id == relation_id), None)
+        return next((t.schema for t in self._database.visible.values() if t.id == relation_id), None)
 
     def type_today(self, oid: int, typmod: int) -> PgType:
         self._instance.call("type_today", postgres=True)
@@ -38,14 +38,14 @@ class ModelSource:
         self._instance.call("mark", postgres=True)
         if self._awaiting_mark:
             self._world.aim_at(self._awaiting_mark.table.name)
-        self._database.run_alone(note(Mark(label)))
+        self._database.run_alone(note(Watermark(label)))
         if chunk := self._awaiting_mark:
             chunk.count_changes_since()
         self._awaiting_mark = None
 
-    def writers(self, shape: TableShape) -> set[str]:
+    def writers(self, schema: TableSchema) -> set[str]:
         self._instance.call("writers", postgres=True)
-        names = [name for name, table in self._database.dirty.items() if table.id == shape.id]
+        names = [name for name, table in self._database.dirty.items() if table.id == schema.id]
         return {str(one.xid) for one in self._database.running if any(map(one.wrote, names))}
 
     def open_export(self, patience: float | None) -> int | None:
@@ -62,15 +62,15 @@ class ModelSource:
 
     def open_chunk(self, request: ChunkRequest) -> "ModelChunk | None":
         self._instance.call("open_chunk", postgres=True)
-        database, shape = self._database, request.layout.shape
+        database, schema = self._database, request.layout.schema
         if not request.exported:
-            self._world.aim_at(shape.name)
-        today = database.visible.get(shape.name)
-        then = self._export.get(shape.name) if request.exported else today
-        if database.is_locked(shape.name):
+            self._world.aim_at(schema.name)
+        today = database.visible.get(schema.name)
+        then = self._export.get(schema.name) if request.exported else today
+        if database.is_locked(schema.name):
             self._world.seen["a chunk finds its table locked"] += 1
             return None
-        if not (today and then and today.filenode == then.filenode and reads_alike(today.shape, shape)):
+        if not (today and then and today.filenode == then.filenode and reads_alike(today.schema, schema)):
             self._world.seen["a chunk finds its table changed"] += 1
             return None
         chunk = ModelChunk(self._instance, request, then)

@@ -4,9 +4,9 @@ import struct
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from bridge.catalog.describe import Json, Types, shape_from
-from bridge.catalog.shape import PgType, TableShape
 from bridge.events import Datum, Relation, RelationColumn
+from bridge.tables.describe import Json, Types, schema_from
+from bridge.tables.schema import PgType, TableSchema
 
 Values: TypeAlias = dict[str, Any]
 # A primary key; the same under REPLICA IDENTITY FULL; FULL with no key; and, with no identity at all,
@@ -61,8 +61,8 @@ class Table:
         return [attribute.name for attribute in self.attributes]
 
     @property
-    def shape(self) -> TableShape:
-        return shape_from(self.describe())
+    def schema(self) -> TableSchema:
+        return schema_from(self.describe())
 
     def with_row(self, old_place: int | None, new_place: int | None, row: Values | None) -> "Table":
         rows = {place: kept for place, kept in self.rows.items() if place != old_place}

@@ -6,15 +6,15 @@ from typing import Any
 
 import pytest
 
-from bridge.catalog import drift
-from bridge.core import recovery, tables
-from bridge.core.exported import ExportedSnapshots
-from bridge.core.filling import Filling
-from bridge.core.journal import Journal
-from bridge.core.output import Output
-from bridge.core.pipeline import Pipeline
-from bridge.core.watermarks import WatermarkSnapshots
 from bridge.events import Keepalive, Message
+from bridge.pipeline import recovery
+from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.loop import Pipeline
+from bridge.pipeline.output import Output
+from bridge.snapshots.coordinator import Filling
+from bridge.snapshots.exported import ExportedSnapshots
+from bridge.snapshots.watermarks import WatermarkSnapshots
+from bridge.tables import drift, tracker
 from tests.simulation.__main__ import main
 from tests.simulation.checker import Violation
 from tests.simulation.kafka import Client
@@ -33,7 +33,7 @@ def feedback_before_the_commit(real: Callable, self: Output, end_lsn: int) -> No
     real(self, end_lsn)
 
 
-def checkpoint_outside_the_transaction(real: Callable, self: Journal, *arguments: Any) -> None:
+def checkpoint_outside_the_transaction(real: Callable, self: CommitWriter, *arguments: Any) -> None:
     if self._ports.sink.flush():
         self._ports.sink.commit()
     real(self, *arguments)
@@ -72,7 +72,7 @@ def stream_runs_past_the_export(real: Callable, self: ExportedSnapshots, name: o
     return real(self, name, lsn)
 
 
-def cursor_forgotten_at_a_restart(real: Callable, self: tables.Tables) -> None:
+def cursor_forgotten_at_a_restart(real: Callable, self: tracker.TableTracker) -> None:
     for name, state in self.states.items():
         if state.refill:
             self.states[name] = replace(state, refill=replace(state.refill, cursor=None))
@@ -92,7 +92,7 @@ def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) 
 _BUGS: dict[str, tuple[object, str, Callable, str]] = {
     "feedback before the commit": (Output, "commit", feedback_before_the_commit, "feedback"),
     "a checkpoint outside the transaction": (
-        Journal,
+        CommitWriter,
         "commit",
         checkpoint_outside_the_transaction,
         "manifest",
@@ -130,13 +130,13 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         "stale|state",
     ),
     "the cursor is forgotten": (
-        tables.Tables,
+        tracker.TableTracker,
         "apply_configuration",
         cursor_forgotten_at_a_restart,
         "resume",
     ),
     "keyless rows are read twice": (Filling, "record", restart_forgets_to_truncate, "state"),
-    "a rewritten key goes unnoticed": (tables, "rewritten_key", nothing, "state"),
+    "a rewritten key goes unnoticed": (tracker, "rewritten_key", nothing, "state"),
     "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
     "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
 }
@@ -144,7 +144,7 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
 
 def busy_with(**statements: float) -> dict[str, Any]:
     usual = {"insert": 4, "update": 8, "move": 4, "request_snapshot": 1}
-    return {"tables": {"a": "keyed"}, "witnessed": True, "statements": usual | statements}
+    return {"tables": {"a": "keyed"}, "by_trigger": True, "statements": usual | statements}
 
 
 # Any seeds find these in the end. Steering them saves the time.
@@ -159,7 +159,7 @@ _SETTINGS = {
     "a rewritten key goes unnoticed": busy_with(rewrite_key=2, request_snapshot=0)
     | {"slow_commits": 0, "activity": 0.25, "keys": 20},
     "a column is taken for its namesake": busy_with(replace_column=2, request_snapshot=0)
-    | {"plugin": "pgoutput", "witnessed": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
+    | {"plugin": "pgoutput", "by_trigger": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
     "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
 }
 

@@ -53,7 +53,7 @@ def test_a_table_that_is_refused_at_a_rebuild_loses_its_earlier_rows() -> None:
     statements = {"insert": 4, "delete": 4, "switch_key": 1}
     faults = {"faults": {"slot_lost": 1}, "fault_rate": 0.02, "activity": 0.3, "slow_commits": 0, "aim": 0}
     for seed in range(10):
-        World(seed, witnessed=True, tables={"a": "keyed"}, statements=statements, **faults).run()
+        World(seed, by_trigger=True, tables={"a": "keyed"}, statements=statements, **faults).run()
 
 
 def test_a_seed_always_gives_the_same_run() -> None:

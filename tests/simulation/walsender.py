@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bridge.catalog import notes
 from bridge.events import (
     UNCHANGED,
     Begin,
@@ -20,6 +19,7 @@ from bridge.events import (
     Truncate,
     Update,
 )
+from bridge.postgres.protocol import control_messages
 from tests.simulation.database import Action, Entry, Transaction
 from tests.simulation.tables import Table, Values, datum
 from tests.support.frames import frame, startup_reply, text_row
@@ -27,7 +27,7 @@ from tests.support.frames import frame, startup_reply, text_row
 if TYPE_CHECKING:
     from tests.simulation.instance import Instance
 
-_NOTES = Relation(1, *notes.NOTES_TABLE, (RelationColumn("body", False),))
+_NOTES = Relation(1, *control_messages.NOTES_TABLE, (RelationColumn("body", False),))
 _QUEUE = Relation(
     2, "pglogical", "queue", (RelationColumn("message_type", False), RelationColumn("message", False))
 )
@@ -130,7 +130,7 @@ class Walsender:
                     yield from self._describe(_NOTES)
                     yield Change(_NOTES.id, action.lsn, text_row(action.content))
                 case "note":
-                    yield Message(True, action.lsn, notes.MESSAGE_PREFIX, action.content.encode())
+                    yield Message(True, action.lsn, control_messages.MESSAGE_PREFIX, action.content.encode())
                 case "message":
                     yield Message(True, action.lsn, "app", action.content.encode())
                 case "alter" | "replace":

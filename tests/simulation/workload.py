@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, count
 from random import Random
 
-from bridge.catalog import notes
+from bridge.postgres.protocol import control_messages
 from tests.simulation.database import Action, Database, Transaction
 from tests.simulation.scenario import ASIDE, BRIDGE_ID, Scenario
 from tests.simulation.tables import INT, TEXT, Attribute, State, Table, Values, is_toasted
@@ -18,8 +18,13 @@ _AIMED = {"update": 10, "move": 8, "delete": 3, "insert": 3, "truncate": 1, "add
 _FIRST_COLUMNS = (("id", INT), ("n", INT), ("doc", TEXT), ("blob", TEXT))
 
 
-def note(content: notes.Gone | notes.Rewritten | notes.Mark | notes.SnapshotRequest) -> Action:
-    return Action("note", content=notes.encode_note(BRIDGE_ID, content))
+def note(
+    content: control_messages.Gone
+    | control_messages.Rewritten
+    | control_messages.Watermark
+    | control_messages.SnapshotRequest,
+) -> Action:
+    return Action("note", content=control_messages.encode_control_message(BRIDGE_ID, content))
 
 
 class Workload:
@@ -85,7 +90,9 @@ class Workload:
         """What the bridge's look at the catalog writes, for tables that changed with no trigger to say so."""
         for name, table in self._database.visible.items():
             if table.unannounced and not self._database.is_locked(name):
-                action = Action("note", content=notes.encode_shape_note(BRIDGE_ID, table.describe()))
+                action = Action(
+                    "note", content=control_messages.encode_schema_report(BRIDGE_ID, table.describe())
+                )
                 action.effect = _changing(name, lambda found: replace(found, unannounced=False))
                 self._database.run_alone(action)
                 self._seen["a change of shape is found by looking"] += 1
@@ -264,17 +271,17 @@ class Workload:
     def _alter(self, transaction: Transaction, table: Table, *, rewrites: bool = False) -> None:
         if not self._database.lock_tables(transaction, table.name):
             return
-        table = replace(table, unannounced=not self._scenario.witnessed)
+        table = replace(table, unannounced=not self._scenario.by_trigger)
         self._database.act(transaction, Action("alter", (table,), lambda state: state | {table.name: table}))
-        if self._scenario.witnessed:
+        if self._scenario.by_trigger:
             if rewrites and table.rows:
-                self._database.act(transaction, note(notes.Rewritten(table.id)))
+                self._database.act(transaction, note(control_messages.Rewritten(table.id)))
             self._report(transaction, table)
 
     def _report(self, transaction: Transaction, table: Table) -> None:
         # Dead rows can make a table with no rows look used.
         described = table.describe(empty=not table.rows and self._random.random() < 0.8)
-        content = notes.encode_shape_note(BRIDGE_ID, described, witnessed=True)
+        content = control_messages.encode_schema_report(BRIDGE_ID, described, by_trigger=True)
         self._database.act(transaction, Action("note", content=content))
 
     def _recreate(self, transaction: Transaction, name: str) -> None:
@@ -283,7 +290,7 @@ class Workload:
         if not database.lock_tables(transaction, name):
             return
         if old := database.dirty.get(name):
-            database.act(transaction, note(notes.Gone(old.id)))
+            database.act(transaction, note(control_messages.Gone(old.id)))
             database.act(transaction, Action("replace", (old,), lambda state: _without(state, name)))
         if not old or self._random.random() < 0.8:
             table = self._new_table(name, transaction.xid, filled=self._random.random() < 0.6)
@@ -291,20 +298,20 @@ class Workload:
             self._report(transaction, table)
 
     def _swap(self, transaction: Transaction, name: str) -> None:
-        dirty, witnessed = self._database.dirty, self._scenario.witnessed
-        possible = {"a", "b"} <= dirty.keys() and (witnessed or self.may_swap_unseen())
+        dirty, by_trigger = self._database.dirty, self._scenario.by_trigger
+        possible = {"a", "b"} <= dirty.keys() and (by_trigger or self.may_swap_unseen())
         if possible and self._database.lock_tables(transaction, "a", "b"):
             swapped = {
-                new: replace(dirty[old], name=new, unannounced=not witnessed) for old, new in ("ba", "ab")
+                new: replace(dirty[old], name=new, unannounced=not by_trigger) for old, new in ("ba", "ab")
             }
             action = Action("replace", tuple(swapped.values()), lambda state: state | swapped)
             self._database.act(transaction, action)
-            for table in (replace(dirty["a"], name=ASIDE), *swapped.values()) if witnessed else ():
+            for table in (replace(dirty["a"], name=ASIDE), *swapped.values()) if by_trigger else ():
                 self._report(transaction, table)
 
     def _request_snapshot(self, transaction: Transaction, name: str) -> None:
         where, reset = self._random.choice(((None, True), (None, True), (None, False), (EVEN_KEYS, False)))
-        self._database.run_alone(note(notes.SnapshotRequest("public", name, where, reset)))
+        self._database.run_alone(note(control_messages.SnapshotRequest("public", name, where, reset)))
 
     def _message(self, transaction: Transaction, name: str) -> None:
         content = f"message {next(self._serial)}"

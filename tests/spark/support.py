@@ -10,7 +10,7 @@ from psycopg.types.hstore import register_hstore
 from pyspark.sql import DataFrame
 
 from bridge.config import Config
-from bridge.stack import Addresses
+from bridge.local.stack import Addresses
 from tests.support.bridge import Bridge
 from tests.support.stack import new_database
 

@@ -12,11 +12,11 @@ from pyspark.sql import SparkSession
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
 from bridge.errors import BridgeError, ConfigError, DataError, Fenced, GapError, Unavailable
+from bridge.local.stack import Addresses
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.mirror.ledger import open_ledger
 from bridge.spark.mirror.refill import reload_tables
 from bridge.spark.topics import Topics
-from bridge.stack import Addresses
 from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
 from tests.support.bridge import Bridge
 from tests.support.waiting import wait_for

@@ -13,9 +13,9 @@ import psycopg
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 
-from bridge import jars
+from bridge.local import downloads
+from bridge.local.stack import Addresses
 from bridge.spark import get_cut, run_mirror
-from bridge.stack import Addresses
 from tests.spark.support import LEAN_JVM, mirrored, new_bridge, source_rows, with_changed
 from tests.support.bridge import Bridge
 
@@ -85,11 +85,11 @@ def submit_until_killed(bridge: Bridge, folder: Path, catalog: dict[str, str]) -
     }
     home = Path(pyspark.__file__).parent
     command = [home / "bin" / "spark-submit", "--master", "local-cluster[2,1,1024]"]
-    command += ["--jars", ",".join(map(str, jars.fetch("spark")))]
+    command += ["--jars", ",".join(map(str, downloads.fetch("spark")))]
     command += [word for key, value in settings.items() for word in ("--conf", f"{key}={value}")]
     command += [script, "mirror", "--until-caught-up", "-c", bridge.config_file]
     environment = {
-        "JAVA_HOME": str(jars.find_java(21).parents[1]),
+        "JAVA_HOME": str(downloads.find_java(21).parents[1]),
         "SPARK_HOME": str(writable_home(home, folder)),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_SCALA_VERSION": "2.13",

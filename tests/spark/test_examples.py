@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from bridge.stack import Addresses
+from bridge.local.stack import Addresses
 from tests.spark.support import new_bridge
 from tests.support.bridge import ROOT, Bridge
 

@@ -8,9 +8,9 @@ import pytest
 from pyspark.sql import SparkSession
 
 from bridge.errors import BridgeError, ConfigError
+from bridge.local.stack import Addresses
 from bridge.lsn import format_lsn
 from bridge.spark import Cut, get_cut, keep_cut, release_cut, run_mirror
-from bridge.stack import Addresses
 from tests.spark.support import mirrored, new_bridge, source_rows, with_changed
 from tests.support.bridge import Bridge
 

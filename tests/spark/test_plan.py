@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from bridge.catalog.shape import TableName
-from bridge.checkpoint import Range
 from bridge.errors import DataError, GapError
+from bridge.kafka.checkpoint import Range
 from bridge.spark.mirror.plan import batches, plan, settle
 from bridge.spark.mirror.state import State
 from bridge.spark.topics import Announcement, Manifest, Position
+from bridge.tables.schema import TableName
 
 ORDERS = TableName("public", "orders")
 ADDED = Announcement(ORDERS, "added", "topic", 7, Position(5, 0))

@@ -10,8 +10,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from bridge.errors import ConfigError
+from bridge.local.stack import Addresses
 from bridge.spark import read_changes
-from bridge.stack import Addresses
 from tests.spark.support import new_bridge, produce
 
 

@@ -9,8 +9,8 @@ from pyspark.sql import SparkSession
 from structlog.testing import capture_logs
 
 from bridge.errors import GapError
+from bridge.local.stack import Addresses
 from bridge.spark import get_cut, run_mirror
-from bridge.stack import Addresses
 from tests.spark.support import mirrored, new_bridge, source_rows
 from tests.support.waiting import wait_for
 

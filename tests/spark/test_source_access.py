@@ -8,16 +8,16 @@ import pytest
 from psycopg.conninfo import make_conninfo
 from pyspark.sql import SparkSession
 
-from bridge.catalog.frozen import Access
-from bridge.catalog.shape import TableName
 from bridge.errors import ConfigError, SetupError
-from bridge.postgres.frozen import freeze
-from bridge.registry import Registry
+from bridge.kafka.registry import Registry
+from bridge.local.stack import PostgresServer, free_port
+from bridge.local.stack.process import HOST, write_private
+from bridge.postgres.consistent_snapshot import freeze
+from bridge.snapshots.consistent import Access
 from bridge.spark.source.jdbc import explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
 from bridge.spark.versions import Version
-from bridge.stack import PostgresServer, free_port
-from bridge.stack.process import HOST, write_private
+from bridge.tables.schema import TableName
 from tests.security.certificates import KEY_PASSWORD, Certificates
 from tests.support.bridge import Bridge
 

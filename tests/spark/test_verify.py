@@ -8,9 +8,9 @@ from psycopg.conninfo import make_conninfo
 from pyspark.sql import SparkSession
 
 from bridge.errors import ConfigError, SetupError, Unavailable
-from bridge.postgres.frozen import freeze
+from bridge.local.stack import Addresses
+from bridge.postgres.consistent_snapshot import freeze
 from bridge.spark import get_cut, run_mirror
-from bridge.stack import Addresses
 from tests.spark.support import new_bridge, with_changed
 from tests.spark.verifying import command, report, verified, writing
 from tests.support.bridge import Bridge

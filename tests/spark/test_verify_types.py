@@ -2,12 +2,12 @@
 
 from pyspark.sql import SparkSession
 
+from bridge.local.stack import PostgresServer
 from bridge.spark import run_mirror
-from bridge.stack import PostgresServer
 from tests.e2e.test_types import make_hostile
-from tests.mapping import oracle
-from tests.mapping.samples import EXTENSION_SAMPLES, EXTENSION_SETUP, SAMPLES, SETUP
 from tests.spark.verifying import report, verified
+from tests.type_mapping import oracle
+from tests.type_mapping.samples import EXTENSION_SAMPLES, EXTENSION_SETUP, SAMPLES, SETUP
 
 ROWS = 40
 

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from typer.testing import CliRunner
 
 from bridge.cli.app import app
-from bridge.postgres.frozen import freeze
+from bridge.postgres.consistent_snapshot import freeze
 from bridge.spark.verify.job import verify_mirror
 from bridge.spark.verify.report import Outcome
 from tests.support.bridge import Bridge
@@ -40,7 +40,7 @@ def command(bridge: Bridge, *arguments: str, expect: int = 0) -> str:
     """Runs in this process, where it finds the session that the tests share."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SparkSession, "stop", lambda _: None)
-        patch.setattr("bridge.monitor.logs.configure_logging", lambda _: None)
+        patch.setattr("bridge.monitoring.logs.configure_logging", lambda _: None)
         result = CliRunner().invoke(app, [*arguments, "-c", str(bridge.config_file)], catch_exceptions=False)
     assert result.exit_code == expect, result.output
     return result.stdout

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import pytest
 
-from bridge.catalog.shape import Column, Partition, PgType, TableShape
-from bridge.catalog.state import Refill, TableState, Topic
-from bridge.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
 from bridge.errors import DataError
 from bridge.events import Begin
+from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
+from bridge.tables.schema import Column, Partition, PgType, TableSchema
+from bridge.tables.state import SnapshotProgress, TableState, Topic
 
 MOOD = PgType(16400, "public", "mood", "enum", labels=("sad", "größe"), declared_oid=16410)
 PAIR = PgType(16420, "public", "pair", "composite", fields=(("x", PgType(23, "pg_catalog", "int4")),))
 STATE = TableState(
-    TableShape(
+    TableSchema(
         16384,
         "public",
         "orders",
@@ -36,7 +36,7 @@ STATE = TableState(
     hashed=("moods",),
     hash_key_fingerprint="a1",
     message_key=("id",),
-    refill=Refill("it was rewritten", False, True, True, "id < 9", ("7",), (("3",),), 7, 100),
+    refill=SnapshotProgress("it was rewritten", False, True, True, "id < 9", ("7",), (("3",),), 7, 100),
 )
 CHECKPOINT = Checkpoint(
     9,

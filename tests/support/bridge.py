@@ -16,10 +16,10 @@ from psycopg.rows import dict_row
 
 from bridge.config import load_config
 from bridge.lsn import parse_lsn
-from bridge.service import admin
-from bridge.service.lifetime import Lifetime
-from bridge.service.run import run_bridge
-from bridge.service.status import gather_status
+from bridge.runtime import admin
+from bridge.runtime.process import ProcessState
+from bridge.runtime.run import run_bridge
+from bridge.runtime.status import gather_status
 from tests.support.consumer import TopicReader, changes_in, replay
 from tests.support.waiting import wait_for
 
@@ -145,9 +145,9 @@ class Bridge:
         admin.initialize(self.config)
 
     def catch_up(self):
-        lifetime = Lifetime()
-        run_bridge(self.config, lifetime, until_caught_up=True)
-        return lifetime.stats
+        process_state = ProcessState()
+        run_bridge(self.config, process_state, until_caught_up=True)
+        return process_state.stats
 
     # The bridge as a command
 

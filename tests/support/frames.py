@@ -1,4 +1,4 @@
-"""Builds the frames that a walsender would send, and COPY rows: the inverse of `bridge.wire`."""
+"""Builds the frames that a walsender would send, and COPY rows: the inverse of `bridge.postgres.protocol`."""
 
 import struct
 from collections.abc import Iterable

@@ -7,7 +7,7 @@ import threading
 
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from bridge.stack import free_port
+from bridge.local.stack import free_port
 
 HOST = "127.0.0.1"
 

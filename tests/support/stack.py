@@ -11,8 +11,8 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from bridge.jars import conda
-from bridge.stack.postgres_binaries import Binaries, from_conda
+from bridge.local.downloads import conda
+from bridge.local.stack.postgres_binaries import Binaries, from_conda
 
 # A test server's data need not survive a power cut. It still survives a killed process.
 TEST_SETTINGS = {"fsync": "off"}

@@ -9,13 +9,13 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
 
-from bridge.catalog.lookup import find_table
-from bridge.catalog.shape import TableName
 from bridge.errors import BridgeError, ConfigError
 from bridge.lsn import parse_lsn
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.state import Entry, State
 from bridge.spark.session import ConfigSource, as_config, explained
+from bridge.tables.lookup import find_table
+from bridge.tables.schema import TableName
 
 # A property of the table of cuts, for each cut that has a name.
 KEPT = "walbridge.kept."

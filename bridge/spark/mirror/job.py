@@ -13,10 +13,10 @@ from pyspark.sql import DataFrame, SparkSession
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
 
 from bridge.config import Config
+from bridge.config.patterns import PatternSet
 from bridge.errors import Unavailable
+from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
-from bridge.patterns import PatternSet
-from bridge.registry import Registry
 from bridge.spark.mirror import upkeep
 from bridge.spark.mirror.ledger import Ledger, open_ledger
 from bridge.spark.mirror.plan import Work, batches, lost_manifests, plan, settle

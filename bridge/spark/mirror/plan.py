@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from bridge.checkpoint import Range
 from bridge.errors import ConfigError, GapError
+from bridge.kafka.checkpoint import Range
 from bridge.spark.mirror.state import Entry, State
 from bridge.spark.topics import Announcement, Manifest
 

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
-from bridge.catalog.lookup import choose
-from bridge.catalog.shape import TableName
 from bridge.errors import BridgeError
 from bridge.lsn import format_lsn
 from bridge.spark.mirror.definition import Definition, define
@@ -16,6 +14,8 @@ from bridge.spark.mirror.ledger import Ledger
 from bridge.spark.mirror.state import Entry, State
 from bridge.spark.topics import Announcement, Topics
 from bridge.spark.versions import Version
+from bridge.tables.lookup import choose
+from bridge.tables.schema import TableName
 
 
 def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | TableName]) -> list[TableName]:

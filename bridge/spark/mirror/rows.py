@@ -1,4 +1,4 @@
-"""From changes to rows: one shape for all versions, TOAST values filled in, and each row's lifetime.
+"""From changes to rows: one schema for all versions, TOAST values filled in, and each row's lifetime.
 
 Frames here have the definition's slots, `op`, and `_epoch`, which counts the truncates before a change.
 A row that the table already holds has the op `b`, and comes before every change.

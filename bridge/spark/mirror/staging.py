@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as f
 
-from bridge.checkpoint import Range
 from bridge.errors import BridgeError, DataError, GapError, Unavailable
-from bridge.formats import HEADER
+from bridge.kafka.checkpoint import Range
+from bridge.kafka.formats import HEADER
 from bridge.spark.mirror.plan import reload_remedy
 from bridge.spark.mirror.state import Entry
 from bridge.spark.sql import case

@@ -6,9 +6,9 @@ import re
 
 from pydantic import BaseModel
 
-from bridge.catalog.shape import TableName
 from bridge.errors import DataError
-from bridge.formats import FORMAT_VERSION
+from bridge.kafka.formats import FORMAT_VERSION
+from bridge.tables.schema import TableName
 
 _HISTORY = "__history"
 

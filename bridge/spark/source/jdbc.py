@@ -17,9 +17,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 
-from bridge.catalog.frozen import Access
 from bridge.config import Config
 from bridge.errors import BridgeError, ConfigError, SetupError
+from bridge.snapshots.consistent import Access
 from bridge.spark.session import explained
 
 # Settings of the session that hold the two padded forms of columns.hash_key, as HMAC (RFC 2104) uses them.

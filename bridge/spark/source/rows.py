@@ -4,13 +4,13 @@ import re
 
 from pyspark.sql import DataFrame, SparkSession
 
-from bridge.catalog.frozen import FrozenTable
-from bridge.catalog.shape import Layout, quote
 from bridge.errors import BridgeError
+from bridge.snapshots.consistent import SnapshotTable
 from bridge.spark.source.checks import OutOfStep
 from bridge.spark.source.jdbc import Jdbc
 from bridge.spark.source.values import HASHED, Passage, passage
 from bridge.spark.versions import Version
+from bridge.tables.schema import Layout, quote
 
 _FETCH_BYTES = 16 << 20
 _MOST_ROWS_A_FETCH = 10_000
@@ -18,7 +18,7 @@ _MOST_ROWS_A_FETCH = 10_000
 _QUOTED_OR_MARK = re.compile(r"""("[^"]*"|'[^']*')|\?""")
 
 
-def read_source(spark: SparkSession, jdbc: Jdbc, table: FrozenTable, version: Version) -> DataFrame:
+def read_source(spark: SparkSession, jdbc: Jdbc, table: SnapshotTable, version: Version) -> DataFrame:
     """`c<number>` for each column, and `_overflow`. Each of the table's ranges is a partition."""
     passages = _passages(table.layout, version)
     rows_a_fetch = min(max(_FETCH_BYTES // max(table.row_bytes, 1), 1), _MOST_ROWS_A_FETCH)
@@ -39,12 +39,12 @@ def read_source(spark: SparkSession, jdbc: Jdbc, table: FrozenTable, version: Ve
 
 def _passages(layout: Layout, version: Version) -> dict[int, Passage]:
     """By column number. Raises unless `version` describes the very table and columns of `layout`."""
-    shape = layout.shape
+    schema = layout.schema
     here = {(column.number, column.name, column.type_name) for column in layout.columns}
     there = {(field.number, field.name, field.declared) for field in version.fields}
     remedy = "Let the bridge catch up, and give this command the bridge's own [columns] settings."
-    if version.table_id != shape.id or {field.name for field in version.key} != set(shape.key):
-        raise OutOfStep(f"The bridge has not yet seen that {shape.table} or its key was replaced.", remedy)
+    if version.table_id != schema.id or {field.name for field in version.key} != set(schema.key):
+        raise OutOfStep(f"The bridge has not yet seen that {schema.table} or its key was replaced.", remedy)
     if odd := sorted({quote(name) for _, name, _ in here ^ there}):
         raise OutOfStep(f"The source and the bridge disagree on the columns {', '.join(odd)}.", remedy)
     types = {field.number: field.type for field in version.fields}
@@ -61,7 +61,7 @@ def _passages(layout: Layout, version: Version) -> dict[int, Passage]:
     return passages
 
 
-def _query(table: FrozenTable, passages: dict[int, Passage]) -> str:
+def _query(table: SnapshotTable, passages: dict[int, Passage]) -> str:
     """Spark adds `WHERE part = n`, and PostgreSQL then plans only that branch of the union."""
     columns = "".join(f", {quote(column.name)} AS c{column.number}" for column in table.layout.columns)
     branches = (

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from pyspark.sql.types import ArrayType, DataType
 
-from bridge.catalog.shape import PgType, quote
 from bridge.spark.source.jdbc import INNER_PAD, OUTER_PAD
 from bridge.spark.sql import cast
+from bridge.tables.schema import PgType, quote
 
 # Put before PostgreSQL's own text for a value that the mirror's type cannot hold.
 _UNFIT = "!"

@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as f
 from pyspark.sql.types import ArrayType, DataType, MapType
 
-from bridge.catalog.shape import TableName
 from bridge.spark.mirror.definition import Column, Definition
 from bridge.spark.sql import exact_json
 from bridge.spark.verify.report import Difference, Outcome
+from bridge.tables.schema import TableName
 
 _RANGES = 4096
 _SHOWN_CHARACTERS = 80

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
-from bridge.catalog.shape import TableName
 from bridge.errors import BridgeError, Unavailable
 from bridge.lsn import format_lsn
 from bridge.spark.mirror import rows as row_ops
@@ -27,6 +26,7 @@ from bridge.spark.sql import cast
 from bridge.spark.topics import Manifest, Topics
 from bridge.spark.verify.digests import digest
 from bridge.spark.versions import Version
+from bridge.tables.schema import TableName
 
 _CATCH_UP = "Run `walbridge mirror --until-caught-up` first."
 _POLL_SECONDS = 0.05

@@ -10,12 +10,10 @@ from dataclasses import dataclass, field
 import structlog
 from pyspark.sql import SparkSession
 
-from bridge.catalog.frozen import Freeze, FrozenSource
-from bridge.catalog.lookup import choose
-from bridge.catalog.shape import TableName
 from bridge.config import Config
 from bridge.errors import BridgeError
-from bridge.registry import Registry
+from bridge.kafka.registry import Registry
+from bridge.snapshots.consistent import ConsistentSnapshot, OpenSnapshot
 from bridge.spark.mirror.cuts import get_cut
 from bridge.spark.mirror.lake import job_session
 from bridge.spark.source.checks import OutOfStep, check_origin
@@ -27,6 +25,8 @@ from bridge.spark.verify.digests import compare, digest
 from bridge.spark.verify.forward import Forward
 from bridge.spark.verify.report import Outcome
 from bridge.spark.versions import Version
+from bridge.tables.lookup import choose
+from bridge.tables.schema import TableName
 
 log = structlog.get_logger()
 
@@ -37,7 +37,7 @@ _TABLES_AT_A_TIME = 4
 def verify_mirror(
     spark: SparkSession,
     config: Config,
-    freeze: Freeze,
+    freeze: OpenSnapshot,
     patterns: Sequence[str] = (),
     *,
     limit: int = 20,
@@ -83,7 +83,7 @@ def verify_mirror(
 @dataclass(frozen=True)
 class _Attempt:
     spark: SparkSession
-    source: FrozenSource
+    source: ConsistentSnapshot
     jdbc: Jdbc
     forward: Forward
     limit: int

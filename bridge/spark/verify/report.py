@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from bridge.catalog.shape import TableName
+from bridge.tables.schema import TableName
 
 Kind: TypeAlias = Literal["altered", "missing", "extra"]
 

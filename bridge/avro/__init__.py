@@ -1,1 +1,0 @@
-"""From shapes to Avro schemas, and from rows to Kafka records."""

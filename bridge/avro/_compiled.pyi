@@ -1,3 +1,0 @@
-from bridge.avro import twin
-
-class Transcoder(twin.Transcoder): ...

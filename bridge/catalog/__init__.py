@@ -1,1 +1,0 @@
-"""The shape and state of each table at a position in the stream."""

@@ -1,0 +1,131 @@
+"""The commit record (checkpoint and manifest) and the catalog record, to and from bytes."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from bridge.events import Begin, Plugin
+from bridge.kafka.formats import FORMAT_VERSION, decode_fixed, encode_fixed
+from bridge.kafka.stored_state import decode_state, encode_state
+from bridge.tables.state import QUIET_CHANGES, TableChange, TableState
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """How far the source has been published. `schemas/commit.avsc` describes the fields."""
+
+    sequence: int
+    phase: Literal["preparing", "streaming", "dropped"]
+    bridge_id: str
+    plugin: Plugin
+    profile: str
+    system_id: str
+    database: str
+    timeline: int
+    end_lsn: int
+    last_transaction: Begin | None = None
+    written_at: int = 0
+    table_count: int = 0
+
+    def is_of(self, system_id: str, database: str) -> bool:
+        return (self.system_id, self.database) == (system_id, database)
+
+
+class Range(NamedTuple):
+    topic: str
+    partition: int
+    start: int
+    end: int
+    records: int
+
+
+@dataclass(frozen=True)
+class TableEvent:
+    change: TableChange
+    state: TableState
+    commit_lsn: int
+    total_order: int
+
+    def summary(self) -> dict[str, Any]:
+        state = self.state
+        return {
+            "schema": state.schema.namespace,
+            "table": state.schema.name,
+            "change": self.change,
+            "topic": state.topic.name if state.topic else None,
+            "value_schema_id": state.value_schema_id,
+            "commit_lsn": self.commit_lsn,
+            "total_order": self.total_order,
+        }
+
+
+def encode_commit(
+    schema_id: int,
+    checkpoint: Checkpoint,
+    ranges: list[Range],
+    events: list[TableEvent],
+    incomplete: list[str],
+) -> bytes:
+    last = checkpoint.last_transaction
+    record = {
+        "format_version": FORMAT_VERSION,
+        "sequence": checkpoint.sequence,
+        "phase": checkpoint.phase,
+        "bridge_id": checkpoint.bridge_id,
+        "plugin": checkpoint.plugin,
+        "profile": checkpoint.profile,
+        "system_id": checkpoint.system_id,
+        "database": checkpoint.database,
+        "timeline": checkpoint.timeline,
+        "end_lsn": checkpoint.end_lsn,
+        "written_at": checkpoint.written_at,
+        "table_count": checkpoint.table_count,
+        "last_transaction": last
+        and {"commit_lsn": last.commit_lsn, "commit_time": last.commit_time, "xid": last.xid},
+        "ranges": [
+            {"topic": topic, "partition": partition, "start": start, "end": end, "records": records}
+            for topic, partition, start, end, records in ranges
+        ],
+        "tables": [event.summary() for event in events if event.change not in QUIET_CHANGES],
+        "incomplete": incomplete,
+    }
+    return encode_fixed("commit", schema_id, record)
+
+
+def decode_checkpoint(framed: bytes) -> Checkpoint:
+    record = decode_fixed("commit", framed)
+    last = record["last_transaction"]
+    return Checkpoint(
+        sequence=record["sequence"],
+        phase=record["phase"],
+        bridge_id=record["bridge_id"],
+        plugin=record["plugin"],
+        profile=record["profile"],
+        system_id=record["system_id"],
+        database=record["database"],
+        timeline=record["timeline"],
+        end_lsn=record["end_lsn"],
+        last_transaction=last and Begin(last["commit_lsn"], last["commit_time"], last["xid"]),
+        written_at=record["written_at"],
+        table_count=record["table_count"],
+    )
+
+
+def encode_table_event(schema_id: int, event: TableEvent) -> bytes:
+    state = event.state
+    published = set(state.columns)
+    record = event.summary() | {
+        "format_version": FORMAT_VERSION,
+        "columns": [
+            {"name": column.name, "number": column.number, "type": column.type_name}
+            for column in state.schema.columns
+            if column.name in published
+        ],
+        "key": list(state.schema.key),
+        "incomplete": state.incomplete,
+        "state": encode_state(state),
+    }
+    return encode_fixed("catalog", schema_id, record)
+
+
+def decode_table_state(framed: bytes) -> TableState:
+    return decode_state(decode_fixed("catalog", framed)["state"])

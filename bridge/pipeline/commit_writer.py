@@ -1,0 +1,56 @@
+"""Ends a Kafka transaction: table events, then the commit record, then the commit."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from bridge.errors import GapError
+from bridge.kafka import formats
+from bridge.kafka.checkpoint import Checkpoint, TableEvent, encode_commit, encode_table_event
+from bridge.pipeline.ports import Ports, Schemas
+
+
+def registry_lost(subject: str, schema_id: int | None) -> GapError:
+    return GapError(
+        f"The registry no longer has schema {schema_id} under {subject}, so consumers cannot read its records.",
+        "Restore the registry's storage or point registry.url at it; otherwise run `walbridge rebuild`.",
+    )
+
+
+class CommitWriter:
+    def __init__(self, name: str, ports: Ports, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self._ports = ports
+        self._commits = formats.commits_topic(name)
+        self._catalog = formats.catalog_topic(name)
+        self._commit_id = self._register(f"{self._commits}-value", "commit")
+        self._catalog_id = self._register(f"{self._catalog}-value", "catalog")
+        self._catalog_key_id = self._register(f"{self._catalog}-key", "catalog-key")
+        key_id = self._register(f"{self._commits}-key", "bridge-key")
+        self.key = formats.encode_fixed("bridge-key", key_id, {"name": name})
+
+    def commit(self, checkpoint: Checkpoint, events: list[TableEvent], incomplete: Collection[str]) -> None:
+        sink = self._ports.sink
+        for event in events:
+            schema = event.state.schema
+            key = {"schema": schema.namespace, "table": schema.name}
+            sink.send_state(
+                self._catalog,
+                formats.encode_fixed("catalog-key", self._catalog_key_id, key),
+                encode_table_event(self._catalog_id, event),
+            )
+        ranges = sink.flush()
+        checkpoint = replace(
+            checkpoint, sequence=self.checkpoint.sequence + 1, written_at=int(self._ports.clock.time() * 1e6)
+        )
+        record = encode_commit(self._commit_id, checkpoint, ranges, events, list(incomplete))
+        sink.send_state(self._commits, self.key, record)
+        sink.commit()
+        self.checkpoint = checkpoint
+
+    def check_registry(self, schemas: Schemas) -> None:
+        subject = f"{self._commits}-value"
+        if schemas.lookup(subject, formats.load_schema("commit")) != self._commit_id:
+            raise registry_lost(subject, self._commit_id)
+
+    def _register(self, subject: str, schema: str) -> int:
+        return self._ports.schemas.register(subject, formats.load_schema(schema))

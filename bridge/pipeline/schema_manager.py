@@ -1,0 +1,135 @@
+"""Gives a table its topic and registered schemas, and makes the plans by which its rows are written."""
+
+import hashlib
+import hmac
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from bridge.errors import SchemaRefused, SetupError
+from bridge.pipeline.commit_writer import registry_lost
+from bridge.pipeline.ports import Ports
+from bridge.records.avro.plan import RowPlan
+from bridge.records.avro.schemas import AvroSchemas, avro_schemas
+from bridge.records.names import collision_key, topic_name
+from bridge.records.types.codec import Options
+from bridge.tables.schema import Layout, TableName, TableSchema
+from bridge.tables.selection import Selection
+from bridge.tables.state import TableState
+
+
+def hash_key_fingerprint(key: bytes) -> str:
+    return hmac.new(key, b"fingerprint", "sha256").hexdigest()[:8]
+
+
+class SchemaManager:
+    def __init__(
+        self, options: Options, selection: Selection, ports: Ports, states: Iterable[TableState]
+    ) -> None:
+        self.options = options
+        self._selection = selection
+        self._ports = ports
+        self._topic_names = {state.table: state.topic.name for state in states if state.topic}
+        self._taken = {collision_key(name) for name in self._topic_names.values()}
+        # Fingerprints that the registry has confirmed since the bridge connected.
+        self._confirmed: set[str] = set()
+        self._hash_key_fingerprint = hash_key_fingerprint(options.hash_key)
+
+    def topic_of(self, table: TableName) -> str:
+        """A name keeps its topic for good, also while no table has that name."""
+        if table not in self._topic_names:
+            name = topic_name(self.options.name, table, self.options.profile, self._taken)
+            self._topic_names[table] = name
+            self._taken.add(collision_key(name))
+        return self._topic_names[table]
+
+    def layout(self, schema: TableSchema) -> Layout:
+        return self._selection.layout(schema, self.topic_of(schema.table))
+
+    def configured(self, state: TableState, layout: Layout) -> TableState:
+        """The state with what the present configuration makes of its schema."""
+        return replace(
+            state,
+            schema=layout.schema,
+            columns=tuple(column.name for column in layout.columns),
+            hashed=tuple(sorted(layout.hashed)),
+            hash_key_fingerprint=self._hash_key_fingerprint if layout.hashed else "",
+            message_key=layout.message_key,
+        )
+
+    def settle(self, old: TableState, layout: Layout) -> TableState:
+        """The state once the layout's topic exists and its schemas are registered."""
+        self._ports.topics.ensure([layout.topic])
+        facts = self._ports.topics.facts(layout.topic)
+        if facts.compacted and not layout.message_key:
+            raise SetupError(
+                f"{layout.table} has no key, and its topic {layout.topic} is compacted.",
+                "Set the topic's cleanup.policy to delete, or give the table a key in format.message_keys.",
+            )
+        state = replace(self.configured(old, layout), topic=old.topic or facts.topic)
+        schemas = avro_schemas(layout, self.options)
+        fingerprint = hashlib.sha256(json.dumps([schemas.key, schemas.value]).encode()).hexdigest()[:32]
+        if fingerprint != old.schema_fingerprint:
+            state = replace(self._register(old, state, layout, schemas), schema_fingerprint=fingerprint)
+        elif fingerprint not in self._confirmed:
+            subject = f"{layout.topic}-value"
+            if self._ports.schemas.lookup(subject, schemas.value) != old.value_schema_id:
+                raise registry_lost(subject, old.value_schema_id)
+        self._confirmed.add(fingerprint)
+        return state
+
+    def is_settled(self, state: TableState) -> bool:
+        return state.schema_fingerprint in self._confirmed
+
+    def plan(
+        self, state: TableState, wire_columns: Sequence[str], text_columns: frozenset[str] = frozenset()
+    ) -> RowPlan:
+        if state.topic is None or state.value_schema_id is None:
+            raise RuntimeError(f"{state.table} has no topic or schema yet")
+        return RowPlan(
+            self.layout(state.schema),
+            self.options,
+            key_schema_id=state.key_schema_id,
+            value_schema_id=state.value_schema_id,
+            partitions=state.topic.partitions,
+            wire_columns=wire_columns,
+            text_columns=text_columns,
+        )
+
+    def _register(self, old: TableState, state: TableState, layout: Layout, new: AvroSchemas) -> TableState:
+        register = self._ports.schemas.register
+        try:
+            value_id = register(f"{layout.topic}-value", new.value)
+            key_id = register(f"{layout.topic}-key", new.key) if new.key else None
+        except SchemaRefused as refused:
+            raise SchemaRefused(
+                f"The registry refuses the new schema of {layout.table} "
+                f"({_what_changed(old, state)}): {refused.cause}",
+                "Nothing was confirmed. Once consumers can take the change, run with "
+                "WALBRIDGE_REGISTRY__ON_INCOMPATIBLE=override, or set that in [registry] for good.",
+            ) from None
+        return replace(state, key_schema_id=key_id, value_schema_id=value_id)
+
+
+def _what_changed(old: TableState, new: TableState) -> str:
+    if old.value_schema_id is None:
+        return "its subjects already hold schemas of another producer"
+
+    def types(state: TableState) -> dict[str, str]:
+        return {
+            column.name: "a hash"
+            if column.name in state.hashed
+            else column.type_name + " NOT NULL" * column.not_null
+            for column in state.schema.columns
+            if column.name in state.columns
+        }
+
+    before, after = types(old), types(new)
+    changes = [
+        f'column "{name}" was {before.get(name, "absent")} and is {after.get(name, "absent")}'
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+    if old.message_key != new.message_key:
+        changes.append(f"the key was ({', '.join(old.message_key)}) and is ({', '.join(new.message_key)})")
+    return "; ".join(changes[:8]) or "a default or a type's definition changed"

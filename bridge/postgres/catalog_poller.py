@@ -1,0 +1,59 @@
+"""Looks at the catalog now and then, and announces in the WAL what the stream has not told."""
+
+from collections.abc import Mapping
+
+from bridge.postgres.capture import Capture
+from bridge.postgres.protocol.control_messages import Gone
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
+
+
+class CatalogPoller:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        # What was compared last time, so that an unchanged pair costs nothing.
+        self._compared: dict[int, object] = {}
+
+    def look(self, states: Mapping[TableName, TableState]) -> bool:
+        """Compares today's tables with `states`. False if a table was busy and needs another look."""
+        capture = self._capture
+        known = {state.schema.id: state for state in list(states.values()) if not state.dropped}
+        today = {
+            seen.id: seen
+            for seen in capture.catalog.survey()
+            if seen.id in known or capture.selection.wants(seen.table)
+        }
+        pairs = {
+            table_id: (
+                today.get(table_id),
+                (state.schema, state.refusal) if (state := known.get(table_id)) else None,
+            )
+            for table_id in {**known, **today}
+        }
+        changed = [table_id for table_id, pair in pairs.items() if self._compared.get(table_id) != pair]
+        for table_id in changed:
+            if table_id not in today:
+                capture.send(Gone(table_id, maybe_attached=True))
+        present = [table_id for table_id in changed if table_id in today]
+        schemas, busy = capture.catalog.schemas_unless_locked(present) if present else ([], set())
+        for schema in schemas:
+            state = known.get(schema.id)
+            if (
+                state
+                and state.schema == capture.selection.lasting(schema)
+                and self._is_enrolled_rightly(state)
+            ):
+                continue
+            if not capture.announce(schema.id, schema.table):
+                busy.add(schema.id)
+        self._compared = {table_id: pair for table_id, pair in pairs.items() if table_id not in busy}
+        return not busy
+
+    def _is_enrolled_rightly(self, state: TableState) -> bool:
+        selection, schema = self._capture.selection, state.schema
+        if not selection.wants(schema.table) or selection.refusal(schema) != state.refusal:
+            return False
+        if selection.obstacle(schema):
+            return all(part.published == "nothing" for part in schema.partitions)
+        wanted = "inserts" if selection.is_insert_only(schema.table) else "all"
+        return all(part.published == wanted for part in schema.partitions)

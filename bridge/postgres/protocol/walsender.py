@@ -1,0 +1,35 @@
+"""The frames of a replication connection. A frame is the payload of one CopyData message."""
+
+import struct
+
+from bridge.errors import ProtocolError
+from bridge.events import Event, Keepalive, Plugin
+from bridge.postgres.protocol import pglogical, pgoutput
+from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US, Buffer, Reader
+
+_DECODERS = {"pglogical": pglogical.decode_message, "pgoutput": pgoutput.decode_message}
+_FEEDBACK = struct.Struct(">cQQQq?")
+
+
+def decode_frame(frame: Buffer, plugin: Plugin, encoding: str) -> Event:
+    """`encoding` is the Python codec of the database's encoding."""
+    reader = Reader(frame, encoding)
+    event: Event
+    match kind := reader.letter():
+        case "w":
+            lsn = reader.lsn()
+            reader.take(16)  # The end of WAL and the time of sending.
+            event = _DECODERS[plugin](reader, lsn)
+        case "k":
+            wal_end = reader.lsn()
+            reader.take(8)
+            event = Keepalive(wal_end, reply_due=bool(reader.flags(1)))
+        case _:
+            raise ProtocolError(f"PostgreSQL sent a replication frame of the unknown type {kind!r}.")
+    reader.finish()
+    return event
+
+
+def encode_feedback(written: int, flushed: int, now_us: int, reply: bool) -> bytes:
+    """Only `flushed` moves the slot. It is also reported as applied."""
+    return _FEEDBACK.pack(b"r", written, flushed, flushed, now_us - POSTGRES_EPOCH_US, reply)

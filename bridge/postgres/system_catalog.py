@@ -1,0 +1,83 @@
+"""Asks the catalog what tables there are and what they look like now."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from bridge.config import Config
+from bridge.events import Plugin
+from bridge.postgres import queries
+from bridge.postgres.connection import Connection, one_value
+from bridge.postgres.errors import Locked, explained
+from bridge.tables.describe import Json, Types, schema_from
+from bridge.tables.schema import PgType, TableName, TableSchema
+
+_TABLES_AT_ONCE = 200
+
+
+class TableVersion(NamedTuple):
+    id: int
+    table: TableName
+    # Differs after any change that may concern the table's schema.
+    version: str
+
+
+def publication_names(config: Config) -> list[str]:
+    """The publications or replication sets that the slot reads."""
+    if config.postgres.publication:
+        return [config.postgres.publication]
+    return [config.slot, f"{config.slot}_inserts"]
+
+
+class SystemCatalog:
+    def __init__(self, connection: Connection, config: Config, plugin: Plugin) -> None:
+        self.connection = connection
+        self.plugin = plugin
+        self.publications = publication_names(config)
+        self._version = connection.info.server_version
+
+    def survey(self) -> list[TableVersion]:
+        with explained("listing tables"):
+            rows = self.connection.execute(queries.survey(self.plugin, self._version)).fetchall()
+        return [TableVersion(oid, TableName(schema, name), version) for oid, schema, name, version in rows]
+
+    def describe(self, tables: Sequence[int], *, measure: bool = False) -> Iterator[Json]:
+        """Leaves out tables that no longer exist. `measure` also finds out which are empty."""
+        query = queries.describe_tables(self.plugin, self._version)
+        for start in range(0, len(tables), _TABLES_AT_ONCE):
+            some = list(tables[start : start + _TABLES_AT_ONCE])
+            with explained("reading the catalog"):
+                rows = self.connection.execute(
+                    query, {"tables": some, "feeds": self.publications, "measure": measure}
+                )
+            yield from (table for (table,) in rows if table)
+
+    def schemas(self, tables: Sequence[int]) -> list[TableSchema]:
+        return [schema_from(table) for table in self.describe(tables)]
+
+    @contextmanager
+    def impatient(self) -> Iterator[None]:
+        """Raises `Locked` in place of waiting for DDL."""
+        with explained(), self.connection.transaction():
+            self.connection.execute("SET LOCAL lock_timeout = '200ms'")
+            yield
+
+    def schemas_unless_locked(self, tables: Sequence[int]) -> tuple[list[TableSchema], set[int]]:
+        """Describing a table waits for DDL on it. Returns the others, and the ids of those."""
+        try:
+            with self.impatient():
+                return self.schemas(tables), set()
+        except Locked:
+            if len(tables) == 1:
+                return [], set(tables)
+        halves = [self.schemas_unless_locked(half) for half in (tables[::2], tables[1::2])]
+        return halves[0][0] + halves[1][0], halves[0][1] | halves[1][1]
+
+    def schema_today(self, relation_id: int, *, measure: bool = False) -> TableSchema | None:
+        with explained("reading the catalog"):
+            root = one_value(self.connection, "SELECT pg_partition_root(%s::oid)::oid", [relation_id])
+        return next(map(schema_from, self.describe([root or relation_id], measure=measure)), None)
+
+    def type_today(self, oid: int, typmod: int) -> PgType:
+        with explained("reading the catalog"):
+            return Types(one_value(self.connection, queries.describe_type(), [oid])).resolve(oid, typmod)

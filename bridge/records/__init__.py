@@ -1,0 +1,1 @@
+"""From rows to Kafka records: types, names, routes and encoders."""

@@ -1,0 +1,3 @@
+from bridge.records import twin
+
+class Transcoder(twin.Transcoder): ...

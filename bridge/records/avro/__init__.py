@@ -1,0 +1,1 @@
+"""From schemas to Avro schemas, and from rows to Kafka records."""

@@ -1,0 +1,102 @@
+"""What the commands other than `run` do to a bridge."""
+
+from contextlib import closing
+from dataclasses import replace
+
+from bridge.config import Config
+from bridge.errors import SetupError
+from bridge.kafka.checkpoint import Checkpoint
+from bridge.kafka.state import read_state
+from bridge.pipeline import recovery
+from bridge.pipeline.commit_writer import CommitWriter
+from bridge.postgres import slots
+from bridge.postgres.capture import Capture
+from bridge.postgres.connection import Connection, connect
+from bridge.postgres.installation import choose_plugin, installation_sql
+from bridge.postgres.stream import identify
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.runtime.connections import open_connections
+from bridge.runtime.prepare import Handover, prepare
+from bridge.runtime.process import ProcessState
+from bridge.tables.lookup import choose
+from bridge.tables.schema import TableName, quote
+from bridge.tables.selection import Selection
+from bridge.tables.state import TableState
+
+
+def initialize(config: Config, handover: Handover | None = None) -> bool:
+    """False if it had been done before. A running bridge is left undisturbed."""
+    with closing(connect(config)) as connection:
+        slots.check_wal_level(connection)
+        checkpoint, _ = read_state(config)
+        if checkpoint and checkpoint.phase == "streaming":
+            _check_prepared(config, connection, checkpoint)
+            return False
+    with open_connections(config, ProcessState(), "give way") as connections:
+        if connections.checkpoint and connections.checkpoint.phase == "streaming":
+            return False
+        prepare(connections, handover=handover)
+    return True
+
+
+def rebuild(config: Config) -> None:
+    with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
+        prepare(connections, rebuild=True)
+
+
+def drop(config: Config) -> None:
+    with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
+        checkpoint = connections.checkpoint
+        plugin = checkpoint.plugin if checkpoint else choose_plugin(connections.control, config)
+        capture = Capture(SystemCatalog(connections.control, config, plugin), config, "")
+        slots.drop_slot(connections.control, config.slot)
+        capture.remove()
+        if checkpoint and checkpoint.is_of(connections.server.system_id, connections.server.database):
+            # So that a later `init` starts afresh, where it would otherwise report a lost slot.
+            CommitWriter(config.name, connections.ports(capture), checkpoint).commit(
+                replace(checkpoint, phase="dropped"), [], []
+            )
+
+
+def sql_for_a_dba(config: Config) -> str:
+    with closing(connect(config)) as connection:
+        plugin, role = choose_plugin(connection, config), connection.info.user
+        selection = Selection(config, plugin)
+        tables = [
+            seen.table
+            for seen in SystemCatalog(connection, config, "pgoutput").survey()
+            if selection.wants(seen.table)
+        ]
+        statements = [
+            "-- Run this as a superuser in the bridge's database. `walbridge init` then makes the slot and topics.",
+            "BEGIN;",
+            installation_sql(connection, plugin, role),
+            f"ALTER ROLE {quote(role)} REPLICATION;",
+        ]
+        for schema in sorted({table.schema for table in tables}):
+            statements.append(f"GRANT USAGE ON SCHEMA {quote(schema)} TO {quote(role)};")
+        statements += [f"GRANT SELECT ON {table.sql} TO {quote(role)};" for table in tables]
+        return "\n".join([*statements, "COMMIT;"])
+
+
+def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:
+    """The captured tables that a command's arguments name."""
+    return [states[name] for name in choose(patterns, [name for name in states if states[name].captured])]
+
+
+def prepared_state(config: Config) -> tuple[Checkpoint, dict[TableName, TableState]]:
+    checkpoint, states = read_state(config)
+    if checkpoint is None or checkpoint.phase != "streaming":
+        raise SetupError(
+            f"The bridge {config.name} has not been set up.", "Run `walbridge init` or `walbridge run`."
+        )
+    return checkpoint, states
+
+
+def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoint) -> None:
+    with closing(connect(config, replication="database")) as replication:
+        recovery.check_origin(checkpoint, identify(replication))
+    if slots.find_slot(connection, config.slot) is None:
+        raise recovery.gap("The replication slot is gone")
+    if checkpoint.plugin == "pglogical":
+        Capture(SystemCatalog(connection, config, "pglogical"), config, checkpoint.bridge_id).install()

@@ -1,0 +1,20 @@
+"""Checks every precondition in one pass, and changes nothing."""
+
+from collections.abc import Iterator
+
+from bridge.config import Config
+from bridge.runtime.doctor import database, lake, streams
+from bridge.runtime.doctor.findings import Finding, guarded
+
+
+def examine(config: Config) -> Iterator[tuple[str, Finding]]:
+    """Each finding with the part that it is about. A server that is away does not hide the others' faults."""
+    parts = {
+        "PostgreSQL": database.examine,
+        "Kafka": streams.examine_kafka,
+        "Registry": streams.examine_registry,
+        "Spark": lake.examine,
+    }
+    for part, checks in parts.items():
+        for finding in guarded(checks(config)):
+            yield part, finding

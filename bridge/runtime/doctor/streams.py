@@ -1,0 +1,137 @@
+"""Checks of the brokers, the topics and the registry."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from bridge.config import Config
+from bridge.errors import SetupError
+from bridge.kafka import formats
+from bridge.kafka.clients import Clients
+from bridge.kafka.publisher import Publisher
+from bridge.kafka.registry import Registry
+from bridge.kafka.state import StateReader
+from bridge.kafka.topics import KafkaTopics
+from bridge.runtime.doctor.findings import Finding, advise, guarded, require
+
+_DAY_MS = 24 * 3600 * 1000
+
+
+def examine_kafka(config: Config) -> Iterator[Finding]:
+    clients = Clients(config)
+    topics = KafkaTopics(clients)
+    # Making a producer checks the user's properties. It fences nobody until it is asked to.
+    Publisher(clients).close()
+    yield Finding("ok", f"Connected to {len(topics.brokers)} broker(s).")
+    yield from _brokers(config, topics)
+    yield from guarded(_topics(config, clients, topics))
+
+
+def _brokers(config: Config, topics: KafkaTopics) -> Iterator[Finding]:
+    try:
+        settings = topics.broker_settings()
+    except SetupError as error:
+        yield Finding(
+            "warning",
+            f"The brokers' settings were not checked. {error.cause}",
+            "Allow DescribeConfigs on the cluster.",
+        )
+        return
+    wanted = int(config.kafka.transaction_timeout_seconds * 1000)
+    allowed = int(settings.get("transaction.max.timeout.ms") or wanted)
+    yield require(
+        wanted <= allowed,
+        "The brokers allow the transaction timeout.",
+        f"transaction.max.timeout.ms is {allowed}, below kafka.transaction_timeout_seconds.",
+        f"Set kafka.transaction_timeout_seconds = {allowed // 1000}, or transaction.max.timeout.ms={wanted}.",
+    )
+    count = len(topics.brokers)
+    for name in ("transaction.state.log.replication.factor", "transaction.state.log.min.isr"):
+        if int(settings.get(name) or 1) > count:
+            yield Finding(
+                "failed",
+                f"{name} is {settings[name]}, with {count} broker(s): no transaction can start.",
+                f"Set {name}={count} on the brokers.",
+            )
+    replicas = config.kafka.replication_factor or int(settings.get("default.replication.factor") or 1)
+    if replicas > count:
+        yield Finding(
+            "failed", f"New topics would need {replicas} brokers.", f"Set kafka.replication_factor = {count}."
+        )
+    elif count > 1:
+        in_sync = int(
+            config.kafka.topic_config.get("min.insync.replicas") or settings.get("min.insync.replicas") or 1
+        )
+        yield advise(
+            min(replicas, in_sync) > 1,
+            "New topics survive the loss of a broker.",
+            "A commit on a new topic may rest on one broker alone.",
+            f"Set kafka.replication_factor = {min(count, 3)}, and min.insync.replicas=2 on the brokers.",
+        )
+
+
+def _topics(config: Config, clients: Clients, topics: KafkaTopics) -> Iterator[Finding]:
+    own = [formats.commits_topic(config.name), formats.catalog_topic(config.name)]
+    states = StateReader(clients, topics).tables(fenced=False).values()
+    keyless = {state.topic.name for state in states if state.topic and not state.message_key}
+    names = own + [state.topic.name for state in states if state.topic and state.captured]
+    settings = topics.settings([name for name in names if topics.exists(name)])
+    problems = [
+        Finding(
+            level,
+            f"The topic {name} {problem}.",
+            f"kafka-configs --alter --topic {name} --add-config {setting}",
+        )
+        for name, values in settings.items()
+        for level, problem, setting in _topic_problems(
+            config, values, own=name in own, keyless=name in keyless, brokers=len(topics.brokers)
+        )
+    ]
+    yield from problems or [Finding("ok", f"The settings of {len(settings)} existing topic(s) are safe.")]
+    topics.check_unchanged(states)
+
+
+def _topic_problems(
+    config: Config, values: dict[str, str], *, own: bool, keyless: bool, brokers: int
+) -> Iterator[Finding]:
+    policy = values["cleanup.policy"]
+    if values.get("unclean.leader.election.enable") == "true":
+        yield Finding(
+            "failed", "can lose committed records in an election", "unclean.leader.election.enable=false"
+        )
+    if brokers > 1 and int(values.get("min.insync.replicas") or 1) < 2:
+        yield Finding("warning", "lets a commit rest on one broker alone", "min.insync.replicas=2")
+    if own and policy != "compact":
+        yield Finding("failed", "would delete the bridge's state", "cleanup.policy=compact")
+    if own and int(values.get("min.compaction.lag.ms") or 0) < _DAY_MS:
+        yield Finding(
+            "warning", "compacts records that the mirror may need", f"min.compaction.lag.ms={7 * _DAY_MS}"
+        )
+    if keyless and "compact" in policy:
+        yield Finding("failed", "is compacted, and its table has no key", "cleanup.policy=delete")
+    if not own and "delete" in policy and 0 <= int(values.get("retention.ms") or -1) < _DAY_MS:
+        yield Finding("warning", "keeps changes for less than a day", f"retention.ms={7 * _DAY_MS}")
+    if int(values["max.message.bytes"]) < config.kafka.max_record_bytes:
+        yield Finding(
+            "warning",
+            "takes less than kafka.max_record_bytes",
+            f"max.message.bytes={config.kafka.max_record_bytes}",
+        )
+
+
+def examine_registry(config: Config) -> Iterator[Finding]:
+    with closing(Registry(config.registry)) as registry:
+        level = registry.compatibility()
+        yield Finding("ok", f"Connected to {registry.url}.")
+        # A native schema can always lose or gain a column; Debezium's has required fields.
+        tolerant = config.format.profile == "native" or level in ("NONE", "BACKWARD")
+        yield advise(
+            level != "NONE" and tolerant,
+            f"The compatibility level is {level}.",
+            f"The compatibility level {level} "
+            + (
+                "lets a change of type break consumers."
+                if level == "NONE"
+                else "refuses to drop a NOT NULL column."
+            ),
+            f"""PUT {{"compatibility": "BACKWARD"}} to {registry.url}/config.""",
+        )

@@ -1,0 +1,35 @@
+"""The selected tables as the bridge would capture them, before anything is installed."""
+
+from dataclasses import replace
+
+from bridge.postgres.capture import Capture
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.tables.schema import Layout, TableSchema
+
+
+class Preview:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+        self._selection = capture.selection
+        self._foreign_publication = capture.config.postgres.publication is not None
+        # Asked as for pgoutput, since pglogical's tables may not be there yet.
+        catalog = SystemCatalog(capture.catalog.connection, capture.config, "pgoutput")
+        self._seen = catalog.survey()
+        self.schemas = catalog.schemas([seen.id for seen in self._seen if self._selection.wants(seen.table)])
+
+    def unmatched(self) -> list[tuple[str, str]]:
+        return self._selection.unmatched(self.schemas, [seen.table for seen in self._seen])
+
+    def refusal(self, schema: TableSchema) -> str | None:
+        why = (
+            self._selection.refusal(schema) if self._foreign_publication else self._selection.obstacle(schema)
+        )
+        return why and f"{schema.table} cannot be captured: {why}"
+
+    def layout(self, schema: TableSchema) -> Layout:
+        """Raises what the bridge would raise about the table's columns."""
+        if not (self._foreign_publication or self._capture.sends_generated_columns):
+            # A table that is in no publication yet does not show which columns the plugin will leave out.
+            columns = tuple(replace(column, streamed=not column.generated) for column in schema.columns)
+            schema = replace(schema, columns=columns)
+        return self._selection.layout(schema, "")

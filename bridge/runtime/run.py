@@ -1,0 +1,72 @@
+"""The retry policy: what is tried again, how soon, and what ends the process."""
+
+import logging
+import random
+
+import tenacity
+
+from bridge.config import Config
+from bridge.errors import DataError, TextValuesNeeded, Unavailable
+from bridge.postgres.leadership import Stance
+from bridge.runtime.connections import open_connections
+from bridge.runtime.process import ProcessState, Stopped
+from bridge.runtime.session import stream_changes
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 10.0
+
+
+def run_bridge(
+    config: Config, process_state: ProcessState, *, until_caught_up: bool = False, standby: bool = False
+) -> None:
+    """Every retry is a new start from the committed checkpoint, so no error needs a recovery of its own."""
+    stats = process_state.stats
+    failures = commits_seen = 0
+
+    def attempt() -> None:
+        stance: Stance = "wait" if standby else "give way" if process_state.has_led else "take over"
+        with open_connections(config, process_state, stance) as connections:
+            stream_changes(connections, until_caught_up=until_caught_up)
+
+    def worth_retrying(error: BaseException) -> bool:
+        if isinstance(error, TextValuesNeeded):
+            if process_state.needs_text or config.postgres.values == "binary":
+                raise DataError(error.cause, 'Set postgres.values = "text".')
+            process_state.needs_text = True
+            return True
+        # A server that cannot be reached at the first start is more likely a mistake than an outage.
+        return isinstance(error, Unavailable) and (process_state.has_streamed or standby)
+
+    def pause(state: tenacity.RetryCallState) -> float:
+        nonlocal failures, commits_seen
+        # A standby commits nothing, but having stood by shows just as well that the last trouble had passed.
+        recovered = stats.kafka_commits > commits_seen or stats.phase == "standby"
+        failures = 1 if recovered else failures + 1
+        commits_seen = stats.kafka_commits
+        doubled = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 10)
+        return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
+
+    def report(state: tenacity.RetryCallState) -> None:
+        stats.phase = "retrying"
+        stats.retries += 1
+        error = state.outcome.exception() if state.outcome else None
+        why = " ".join(str(error).split())
+        log.warning(
+            "starting again from the checkpoint", extra={"why": why, "pause": round(state.upcoming_sleep, 1)}
+        )
+        if error:
+            # Its frames hold the last attempt's clients and buffers.
+            error.__traceback__ = error.__context__ = None
+
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(worth_retrying),
+        wait=pause,
+        before_sleep=report,
+        sleep=process_state.sleep,
+    )
+    try:
+        retrying(attempt)
+    except Stopped:
+        log.info("stopped")

@@ -1,0 +1,75 @@
+"""A thread that looks at the catalog, the slot and the registry while the main one streams."""
+
+import threading
+import time
+from contextlib import closing, suppress
+
+from bridge.config import Config
+from bridge.errors import Unavailable
+from bridge.kafka.registry import Registry
+from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.stats import Stats
+from bridge.postgres.capture import Capture
+from bridge.postgres.catalog_poller import CatalogPoller
+from bridge.postgres.connection import connect
+from bridge.postgres.slots import slot_usage
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.runtime.process import Stopped
+
+
+class Watcher:
+    def __init__(self, config: Config, main: Capture, commit_writer: CommitWriter, stats: Stats) -> None:
+        self._config = config
+        self._commit_writer = commit_writer
+        self._stats = stats
+        self._closing = threading.Event()
+        self._connection = connect(config, self._end_wait_if_closing)
+        self._capture = main.on(SystemCatalog(self._connection, config, main.catalog.plugin))
+        self._poller = CatalogPoller(self._capture)
+        self._thread = threading.Thread(target=self._watch, name="watcher", daemon=True)
+        self._error: Exception | None = None
+        # A time, and where the WAL ended then.
+        self._sample: tuple[float, int] | None = None
+
+    def start(self) -> None:
+        """The first look is over when this returns, so its notes come before any later mark."""
+        self._look()
+        self._thread.start()
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        self._closing.set()
+        if self._thread.is_alive():
+            # Longer than a wait for PostgreSQL takes to end. One for the registry may go on unattended.
+            self._thread.join(1)
+        self._connection.close()
+
+    def _end_wait_if_closing(self) -> None:
+        if self._closing.is_set():
+            raise Stopped
+
+    def _watch(self) -> None:
+        try:
+            with closing(Registry(self._config.registry)) as registry:
+                while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
+                    self._look()
+                    # Known ids serve through an outage, but not once the registry has come back empty.
+                    with suppress(Unavailable):
+                        self._commit_writer.check_registry(registry)
+        except Exception as error:
+            self._error = error
+
+    def _look(self) -> None:
+        stats, now = self._stats, time.time()
+        wal_end, stats.slot = slot_usage(self._connection, self._config.slot)
+        # With no changes to go by, lag is told by when the WAL ended where the checkpoint now is.
+        for taken_at, lsn in filter(None, (self._sample, (now, wal_end))):
+            if lsn <= stats.checkpoint_lsn:
+                stats.current_as_of = max(stats.current_as_of or 0, taken_at)
+                self._sample = None
+        self._sample = self._sample or (now, wal_end)
+        self._capture.check_installation()
+        self._poller.look(stats.tables)

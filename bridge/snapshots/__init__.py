@@ -1,0 +1,1 @@
+"""Reads tables beside the stream: under an exported snapshot, or in chunks between watermarks."""

@@ -1,0 +1,278 @@
+"""Snapshots that run beside the stream.
+
+A chunk is read between two source transactions and held back. A mark is then written to the WAL. Every change
+that the stream brings before that mark is at least as new as its place in the chunk, and takes that place. What
+is left at the mark is published there. The stream's own position at the read serves as the low watermark.
+"""
+
+from collections import deque
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any
+
+from bridge.errors import SetupError
+from bridge.events import UNCHANGED, Cell, Change, Datum, Relation, Row
+from bridge.pipeline.ports import Chunk, ChunkRequest
+from bridge.postgres.protocol.copy import decode_row
+from bridge.records.avro.plan import RowPlan
+from bridge.records.batch import PartitionBatch
+from bridge.records.types.columns import codec_for
+from bridge.snapshots.coordinator import Filling, can_use_watermarks
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
+
+_CHUNK_BYTES = 24 << 20
+# What Python spends on holding one row and its key.
+_ROW_OVERHEAD = 300
+_FIRST_CHUNK_ROWS = 2_000
+_ROWS_AT_ONCE = 2_000
+_RETRY_SECONDS = 0.1
+_MOST_REVISITS = 1_000
+
+
+@dataclass
+class _Held:
+    """A chunk between its read and its mark."""
+
+    request: ChunkRequest
+    plan: RowPlan
+    last_key: tuple[str, ...] | None
+    estimated_table_rows: int
+    read: int
+    # Copy rows, and rows that a partial update has been laid over, by Kafka key.
+    rows: dict[bytes | None, Any]
+    merged: dict[bytes | None, Row] = field(default_factory=dict)
+    # Keys that have moved again since the read, and so must be revisited again.
+    moved: set[tuple[str, ...]] = field(default_factory=set)
+
+
+@dataclass
+class _Job:
+    table: TableName
+    limit: int
+    # Transactions that wrote before the job began. The stream may lack their rows, or have them before queries do.
+    writers: set[str]
+    # Committed in the stream, and not yet known to be visible to queries.
+    xids: deque[int] = field(default_factory=lambda: deque(maxlen=200_000))
+    awaited_mark: str | None = None
+    started: bool = False
+    # Every key range has been read; only revisits are left.
+    swept: bool = False
+    held: _Held | None = None
+
+
+class WatermarkSnapshots:
+    def __init__(self, filling: Filling, label_prefix: str) -> None:
+        self._filling = filling
+        self._tables = filling.tables
+        self._source = filling.ports.source
+        self._clock = filling.ports.clock
+        self._label_prefix = label_prefix
+        self._marks = 0
+        self._job: _Job | None = None
+
+    def seconds_until_work(self) -> float | None:
+        if not self._tables.to_fill or (self._job and self._job.awaited_mark):
+            return None
+        if self._job is None and self._next_table() is None:
+            return None
+        return max(0.0, self._filling.not_before - self._clock.monotonic())
+
+    def advance(self) -> None:
+        """Called between source transactions, with all that was read already published."""
+        if self.seconds_until_work() != 0:
+            return
+        job = self._job
+        if job is None and (name := self._next_table()):
+            writers = self._source.writers(self._tables.states[name].schema)
+            job = self._job = _Job(name, min(_FIRST_CHUNK_ROWS, self._filling.chunk_rows), writers)
+        if job is None:
+            return
+        if job.writers:
+            job.writers &= self._source.writers(self._tables.states[job.table].schema)
+        if job.writers:
+            self._retry_later()
+        elif not job.started:
+            # Reading starts only when the stream has caught up with now: older changes must not displace rows.
+            self._mark(job)
+        else:
+            self._read_or_give_up(job)
+
+    def on_xids(self, xids: list[int]) -> None:
+        if self._job:
+            self._job.xids.extend(xids)
+
+    def on_bucket(self, bucket: PartitionBatch) -> None:
+        held = self._job and self._job.held
+        if held and held.request.layout.topic == bucket.topic:
+            for key in bucket.keys:
+                held.rows.pop(key, None)
+                held.merged.pop(key, None)
+
+    def on_truncate(self, table: TableName) -> None:
+        if held := self._held(table):
+            held.rows.clear()
+            held.merged.clear()
+
+    def table_changed(self, old: TableState | None, new: TableState, *, restarted: bool) -> None:
+        job = self._job
+        if job is None or job.table != new.table:
+            return
+        if restarted or job.table not in self._tables.to_fill:
+            self._job = None
+        elif job.held and old and replace(old, refill=None) != replace(new, refill=None):
+            job.held = job.awaited_mark = None
+
+    def on_mark(self, label: str) -> None:
+        job = self._job
+        if job is None or label != job.awaited_mark:
+            return
+        self._filling.output.publish()
+        job.awaited_mark = None
+        held, job.held = job.held, None
+        if held:
+            self._publish(job, held)
+            return
+        job.started = True
+        if self._filling.refill(job.table).reset:
+            self._tables.truncate(job.table, 0)
+            self._filling.record(job.table, replace(self._filling.refill(job.table), reset=False))
+
+    def on_partial_update(self, table: TableName, plan: RowPlan, relation: Relation, change: Change) -> None:
+        """An update that lacks a TOASTed value cannot take a row's place: the snapshot must still supply it."""
+        filling = self._filling
+        filling.output.publish()
+        names = [column.name for column in relation.columns]
+        old = dict(zip(names, change.old or (), strict=False))
+        new = dict(zip(names, change.new or (), strict=False))
+        filling.transcoder.write_change(plan, change, filling.now_us)
+        state = self._tables.states[table]
+        if change.old_is_whole or not can_use_watermarks(state):
+            return
+        new |= {name: old[name] for name in state.schema.key if new[name] is UNCHANGED}
+        key = filling.transcoder.key_of(plan, tuple(new.values()))
+        if change.old and key != filling.transcoder.key_of(plan, change.old):
+            self._revisit(state, self._key_text(state, old), self._key_text(state, new))
+            return
+        held = self._held(table)
+        row = self._row_of(held, key) if held else None
+        filling.output.publish()
+        if held and row is not None:
+            sent = (new[column.name] for column in held.request.layout.columns)
+            held.merged[key] = tuple(
+                was if now is UNCHANGED else now for was, now in zip(row, sent, strict=True)
+            )
+
+    def _next_table(self) -> TableName | None:
+        for name in self._tables.to_fill:
+            if not self._filling.refill(name).first and can_use_watermarks(self._tables.states[name]):
+                return name
+        return None
+
+    def _held(self, table: TableName) -> _Held | None:
+        return self._job.held if self._job and self._job.table == table else None
+
+    def _retry_later(self) -> None:
+        self._filling.not_before = self._clock.monotonic() + _RETRY_SECONDS
+
+    def _mark(self, job: _Job) -> None:
+        self._marks += 1
+        job.awaited_mark = f"{self._label_prefix}:{self._marks}"
+        self._source.mark(job.awaited_mark)
+
+    def _read_or_give_up(self, job: _Job) -> None:
+        try:
+            self._read(job)
+        except SetupError as error:
+            self._filling.give_up(job.table, error)
+
+    def _read(self, job: _Job) -> None:
+        filling, started = self._filling, self._clock.monotonic()
+        request, plan = filling.prepare(job.table, exported=False, limit=job.limit)
+        if self._job is not job:
+            return
+        request = replace(request, revisit=filling.refill(job.table).revisit, only_revisit=job.swept)
+        chunk = self._source.open_chunk(request)
+        if chunk is None:
+            self._retry_later()
+            return
+        with closing(chunk):
+            # A commit is in the WAL before queries see it. Such a chunk would undo a change already published.
+            job.xids = deque((xid for xid in job.xids if not chunk.sees(xid)), job.xids.maxlen)
+            if job.xids:
+                self._retry_later()
+                return
+            rows = self._gather(job, chunk, plan)
+        if rows is not None:
+            job.held = _Held(request, plan, chunk.last_key, chunk.estimated_table_rows, len(rows), rows)
+            filling.pace(len(rows), started)
+            self._mark(job)
+
+    def _gather(self, job: _Job, chunk: Chunk, plan: RowPlan) -> dict[bytes | None, Any] | None:
+        """The chunk's rows by key, or None if they do not fit. Either way the next chunk is sized to fit."""
+        rows: dict[bytes | None, Any] = {}
+        size = 0
+        for piece in chunk.pieces():
+            rows.update(zip(self._filling.transcoder.copy_keys(plan, piece), piece, strict=True))
+            size += sum(map(len, piece)) + _ROW_OVERHEAD * len(piece)
+            if size > 2 * _CHUNK_BYTES and job.limit > 1:
+                job.limit = max(1, min(job.limit, len(rows)) // 2)
+                return None
+        job.limit = (
+            max(1, min(self._filling.chunk_rows, _CHUNK_BYTES * len(rows) // size)) if size else job.limit
+        )
+        return rows
+
+    def _publish(self, job: _Job, held: _Held) -> None:
+        filling = self._filling
+        remaining = iter(held.rows.values())
+        while rows := list(islice(remaining, _ROWS_AT_ONCE)):
+            filling.transcoder.write_copy_rows(held.plan, rows, "incremental", filling.now_us)
+            filling.output.publish()
+        for row in held.merged.values():
+            filling.transcoder.write_snapshot_row(held.plan, row, "incremental", filling.now_us)
+        refill = filling.refill(job.table)
+        revisited = set(held.request.revisit) - held.moved
+        refill = replace(
+            refill,
+            cursor=held.last_key or refill.cursor,
+            revisit=tuple(key for key in refill.revisit if key not in revisited),
+            rows_done=refill.rows_done + held.read,
+            rows_estimated=held.estimated_table_rows,
+        )
+        job.swept = held.last_key is None
+        filling.record(job.table, None if job.swept and not refill.revisit else refill)
+
+    def _row_of(self, held: _Held, key: bytes | None) -> Row | None:
+        if key not in held.rows:
+            return held.merged.get(key)
+        columns = held.request.layout.columns
+        return decode_row(
+            held.rows[key], [column.name not in held.request.text_columns for column in columns]
+        )
+
+    def _revisit(self, state: TableState, old_key: tuple[str, ...], new_key: tuple[str, ...]) -> None:
+        """A row moved without its TOASTed values, perhaps from a key not yet read to one that is done."""
+        table = state.table
+        refill = self._filling.refill(table)
+        job = self._job if self._job and self._job.table == table else None
+        if job and job.swept and old_key not in refill.revisit:
+            return
+        if job and job.held:
+            job.held.moved.add(new_key)
+        revisit = tuple(dict.fromkeys((*(key for key in refill.revisit if key != old_key), new_key)))
+        if len(revisit) <= _MOST_REVISITS:
+            self._filling.record(table, replace(refill, revisit=revisit))
+            return
+        self._filling.record(table, replace(refill, cursor=None, revisit=(), rows_done=0))
+        if job:
+            self._job = None
+
+    def _key_text(self, state: TableState, cells: dict[str, Cell]) -> tuple[str, ...]:
+        options = self._tables.contracts.options
+        return tuple(
+            codec_for(state.schema.column(name), options, hashed=False).text(cell)
+            for name in state.schema.key
+            if isinstance(cell := cells[name], Datum)
+        )

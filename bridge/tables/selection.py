@@ -1,0 +1,189 @@
+"""Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from bridge.config import Config
+from bridge.config.patterns import PatternSet
+from bridge.errors import ConfigError, SetupError
+from bridge.events import Plugin
+from bridge.tables.schema import Column, Layout, Partition, TableName, TableSchema, quote
+
+_NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
+
+
+class Selection:
+    def __init__(self, config: Config, plugin: Plugin) -> None:
+        self._config = config
+        self._plugin = plugin
+        self.tables = PatternSet(config.postgres.tables, 2)
+        self.excluded_tables = PatternSet(config.postgres.exclude_tables, 2)
+        self.insert_only_tables = PatternSet(config.postgres.insert_only, 2)
+        self._unfilled_tables = PatternSet(config.snapshot.exclude_tables, 2)
+        self._included = PatternSet(config.columns.include, 3)
+        self._excluded = PatternSet(config.columns.exclude, 3)
+        self._hashed = PatternSet(config.columns.hash, 3)
+        self._keyed = PatternSet(config.format.message_keys, 2)
+
+    def wants(self, table: TableName) -> bool:
+        if table.schema in _NEVER_CAPTURED or table.schema.startswith("pg_"):
+            return False
+        return self.tables.matches(*table) and not self.excluded_tables.matches(*table)
+
+    def is_insert_only(self, table: TableName) -> bool:
+        return self.insert_only_tables.matches(*table)
+
+    def skips_first_snapshot(self, table: TableName) -> bool:
+        return self._unfilled_tables.matches(*table)
+
+    def obstacle(self, schema: TableSchema) -> str | None:
+        """What keeps the table from being published at all, with the SQL that mends it."""
+        for part in schema.partitions:
+            target = TableName(part.schema, part.name).sql
+            if not part.logged:
+                return f"it is unlogged or foreign, so it writes no WAL: ALTER TABLE {target} SET LOGGED;"
+            if not self.is_insert_only(schema.table) and (problem := self._identity_problem(schema, part)):
+                return problem
+        return None
+
+    def refusal(self, schema: TableSchema) -> str | None:
+        """Why the stream does not carry all changes of the table."""
+        if obstacle := self.obstacle(schema):
+            return obstacle
+        enough = ("all", "inserts") if self.is_insert_only(schema.table) else ("all",)
+        if all(part.published in enough for part in schema.partitions):
+            return None
+        if self._plugin == "pglogical":
+            return "it is not yet in the replication set, because it was locked"
+        publication = quote(self._config.postgres.publication or self._config.slot)
+        return (
+            f"publication {publication} does not publish all of its inserts, updates, deletes and truncates: "
+            f"ALTER PUBLICATION {publication} ADD TABLE {schema.table.sql}; "
+            "or, if it has the table, SET (publish = 'insert, update, delete, truncate');"
+        )
+
+    def layout(self, schema: TableSchema, topic: str) -> Layout:
+        table = schema.table
+        columns = tuple(column for column in schema.columns if self._publishes(table, column))
+        names = {column.name for column in columns}
+        for column in columns:
+            if not column.streamed:
+                raise SetupError(
+                    f"PostgreSQL does not send the generated column {quote(column.name)} of {table}.",
+                    f"Add '{table}.{quote(column.name)}' to columns.exclude, to publish the table without it.",
+                )
+        message_key = self._message_key(schema)
+        for name in (*schema.key, *message_key):
+            if name not in names:
+                raise ConfigError(
+                    f"Column {quote(name)} is part of the key of {table}, but is not published.",
+                    "Take it out of columns.exclude or add it to columns.include; columns.hash can hide it.",
+                )
+        hashed = frozenset(name for name in names if self._hashed.matches(*table, name))
+        return Layout(schema, topic, columns, message_key, hashed)
+
+    def unmatched(
+        self, schemas: Collection[TableSchema], tables: Collection[TableName]
+    ) -> list[tuple[str, str]]:
+        """The key and text of each pattern that matches none of the database's tables or selected columns."""
+        columns = [(*schema.table, column.name) for schema in schemas for column in schema.columns]
+        groups: dict[str, tuple[PatternSet, Collection[tuple[str, ...]]]] = {
+            "postgres.tables": (self.tables, tables),
+            "postgres.exclude_tables": (self.excluded_tables, tables),
+            "postgres.insert_only": (self.insert_only_tables, tables),
+            "snapshot.exclude_tables": (self._unfilled_tables, tables),
+            "format.message_keys": (self._keyed, tables),
+            "columns.include": (self._included, columns),
+            "columns.exclude": (self._excluded, columns),
+            "columns.hash": (self._hashed, columns),
+        }
+        unmatched = []
+        for key, (patterns, names) in groups.items():
+            used = {pattern.text for name in names for pattern in patterns.matching(*name)}
+            unmatched += [(key, pattern.text) for pattern in patterns.patterns if pattern.text not in used]
+        return unmatched
+
+    def lasting(self, schema: TableSchema) -> TableSchema:
+        """The schema as Kafka stores it: without what held only for a moment, or could give hidden values away."""
+        table = schema.table
+        columns = tuple(
+            replace(column, default=None)
+            if column.default and (self._hides(table, column.name) or not self._publishes(table, column))
+            else column
+            for column in schema.columns
+        )
+        parts = tuple(replace(part, empty=False) for part in schema.partitions)
+        return replace(schema, columns=columns, partitions=parts)
+
+    def check_still_hidden(self, old: TableSchema, table: TableName, names: Mapping[int, str]) -> None:
+        """Rows of `old` are about to be published as `table`, with these names for its columns' numbers."""
+        for column in old.columns if self.wants(table) else ():
+            name = names.get(column.number)
+            if name is not None and self._hides(old.table, column.name) and not self._hides(table, name):
+                raise SetupError(
+                    f"The hidden column {old.table}.{quote(column.name)} is now {table}.{quote(name)}, "
+                    "which would publish its values.",
+                    "Add the new name to columns.exclude or columns.hash, or the table to postgres.exclude_tables.",
+                )
+
+    def check_strangers(self, old: TableSchema, new: TableSchema) -> None:
+        """A column that came and went unseen has no number to tell it from a hidden one that was renamed."""
+        hidden = next((one.name for one in old.columns if self._hides(old.table, one.name)), None)
+        known = {column.number for column in old.columns}
+        for column in new.columns if hidden and self.wants(new.table) else ():
+            if column.number < 0 and column.number not in known and not self._hides(new.table, column.name):
+                raise SetupError(
+                    f"The column {new.table}.{quote(column.name)} is already gone, "
+                    f"and may have been the hidden column {quote(hidden or '')} under another name.",
+                    "Add its name to columns.exclude or columns.hash.",
+                )
+
+    def _hides(self, table: TableName, column: str) -> bool:
+        return not self._selects(table, column) or self._hashed.matches(*table, column)
+
+    def _selects(self, table: TableName, column: str) -> bool:
+        if self._excluded.matches(*table, column):
+            return False
+        return not self._included.matches(*table) or self._included.matches(*table, column)
+
+    def _publishes(self, table: TableName, column: Column) -> bool:
+        # What is neither streamed nor generated is outside a publication's column list, a selection like ours.
+        return self._selects(table, column.name) and (column.streamed or column.generated)
+
+    def _message_key(self, schema: TableSchema) -> tuple[str, ...]:
+        pattern = next(self._keyed.matching(*schema.table), None)
+        if pattern is None:
+            return schema.key
+        key = self._config.format.message_keys[pattern.text]
+        known = {column.name for column in schema.columns}
+        if unknown := [name for name in key if name not in known]:
+            raise ConfigError(
+                f"format.message_keys names the column {quote(unknown[0])}, which {schema.table} lacks.",
+                "Write the column's name exactly as PostgreSQL has it.",
+            )
+        whole_rows = all(part.identity == "f" for part in schema.partitions)
+        if not (set(key) <= set(schema.key) or whole_rows or self.is_insert_only(schema.table)):
+            raise SetupError(
+                f"Deletes from {schema.table} do not carry the columns of its format.message_keys entry.",
+                "Make a unique index on these columns and the key, and ALTER TABLE "
+                f"{schema.table.sql} REPLICA IDENTITY USING INDEX it (or FULL, on pgoutput).",
+            )
+        return tuple(dict.fromkeys(key))
+
+    def _identity_problem(self, schema: TableSchema, part: Partition) -> str | None:
+        alter = f"ALTER TABLE {TableName(part.schema, part.name).sql}"
+        if part.identity == "v":
+            return f"REPLICA IDENTITY FULL cannot be published with a virtual column: {alter} REPLICA IDENTITY DEFAULT;"
+        if part.identity == "f":
+            if self._plugin == "pgoutput":
+                return None
+            return f"pglogical refuses REPLICA IDENTITY FULL: give it a key and {alter} REPLICA IDENTITY DEFAULT;"
+        if schema.key and set(part.identity_columns) == set(schema.key):
+            return None
+        if part.identity != "d":
+            return f"its replica identity is not its key: {alter} REPLICA IDENTITY DEFAULT;"
+        otherwise = f" or {alter} REPLICA IDENTITY FULL;" if self._plugin == "pgoutput" else ""
+        return (
+            f"it has no primary key, or a deferrable one: ALTER TABLE {schema.table.sql} ADD PRIMARY KEY (...);"
+            + otherwise
+        )

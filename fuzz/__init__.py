@@ -1,1 +1,0 @@
-"""Coverage-guided fuzzing of the parsers and the compiled transcoder."""
