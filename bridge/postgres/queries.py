@@ -24,7 +24,7 @@ def _describe(plugin: Plugin, version: int, table: str, publication_names: str, 
     )
     publications = _fill(
         f"feeds_{plugin}",
-        publication_names=publication_names,
+        feed_names=publication_names,
         row_filter="pg_get_expr(m.prqual, m.prrelid)" if detailed else "NULL::text",
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
         by_schema=by_schema if detailed else "false",
@@ -32,7 +32,7 @@ def _describe(plugin: Plugin, version: int, table: str, publication_names: str, 
     types = _fill(
         "types", type_oids="SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0"
     )
-    return _fill("describe", table=table, publications=publications, types=types, measure=measure)
+    return _fill("describe", table=table, feeds=publications, types=types, measure=measure)
 
 
 @cache
