@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from bridge.tables.schema import Column, Partition, PgType, TableSchema
+from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic
 
 
@@ -49,6 +49,7 @@ class _Partition(BaseModel):
     identity_columns: tuple[str, ...] = ()
     logged: bool = True
     filenode: int = 0
+    bounds: tuple[tuple[int | None, str], ...] = ()
 
 
 class _Shape(BaseModel):
@@ -176,6 +177,7 @@ def _store_partition(part: Partition) -> _Partition:
         identity_columns=part.identity_columns,
         logged=part.logged,
         filenode=part.filenode,
+        bounds=tuple((bound.column, bound.sql) for bound in part.bounds),
     )
 
 
@@ -189,6 +191,7 @@ def _load_partition(stored: _Partition) -> Partition:
         identity_columns=stored.identity_columns,
         logged=stored.logged,
         filenode=stored.filenode,
+        bounds=tuple(Bound(column, sql) for column, sql in stored.bounds),
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from bridge.tables.schema import Column, Partition, PgType, TableSchema
+from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 
 Json: TypeAlias = dict[str, Any]
 
@@ -17,13 +17,18 @@ def schema_from(table: Json) -> TableSchema:
         columns=tuple(_column(column, types) for column in table["columns"] or ()),
         key=tuple(table["key"] or ()),
         partitioned=table["partitioned"],
-        partitions=tuple(
-            Partition(**part | {"identity_columns": tuple(part["identity_columns"] or ())})
-            for part in table["partitions"] or ()
-        ),
+        partitions=tuple(map(partition_from, table["partitions"] or ())),
         row_filter=table["row_filter"],
         via_root=table["via_root"],
     )
+
+
+def partition_from(part: Json) -> Partition:
+    resolved: Json = {
+        "identity_columns": tuple(part["identity_columns"] or ()),
+        "bounds": tuple(Bound(level["column"], level["bound"]) for level in part.get("bounds") or ()),
+    }
+    return Partition(**part | resolved)
 
 
 def _column(column: Json, types: "Types") -> Column:

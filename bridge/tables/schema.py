@@ -68,6 +68,17 @@ class Column:
     streamed: bool = True
     # The row version of its definition and the id of its default: `ALTER COLUMN` changes them.
     stamp: tuple[int, int] = (0, 0)
+    # The text of the default that older rows read, if the report has it. It is never stored.
+    missing_value: str | None = None
+
+
+class Bound(NamedTuple):
+    """What a partition takes from its parent."""
+
+    # The root's number for the partition key. None unless that is one column, compared in the ordinary way.
+    column: int | None
+    # As PostgreSQL prints it: `FOR VALUES ...` or `DEFAULT`.
+    sql: str
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,8 @@ class Partition:
     filenode: int = 0
     # Known to have had no rows when the schema was taken.
     empty: bool = False
+    # One for each level below the root. None are known for a plain table, or from a format 1 report.
+    bounds: tuple[Bound, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from bridge.config import Config
 from bridge.config.patterns import PatternSet
 from bridge.errors import ConfigError, SetupError
 from bridge.events import Plugin
-from bridge.tables.schema import Column, Layout, Partition, TableName, TableSchema, quote
+from bridge.tables.schema import Bound, Column, Layout, Partition, TableName, TableSchema, quote
 
 _NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
 
@@ -106,13 +106,23 @@ class Selection:
     def lasting(self, schema: TableSchema) -> TableSchema:
         """The schema as Kafka stores it: without what held only for a moment, or could give hidden values away."""
         table = schema.table
+        shown = {
+            column.number
+            for column in schema.columns
+            if self._publishes(table, column) and not self._hides(table, column.name)
+        }
         columns = tuple(
-            replace(column, default=None)
-            if column.default and (self._hides(table, column.name) or not self._publishes(table, column))
-            else column
+            replace(column, missing_value=None, default=column.default if column.number in shown else None)
             for column in schema.columns
         )
-        parts = tuple(replace(part, empty=False) for part in schema.partitions)
+        parts = tuple(
+            replace(
+                part,
+                empty=False,
+                bounds=tuple(bound if bound.column in shown else Bound(None, "") for bound in part.bounds),
+            )
+            for part in schema.partitions
+        )
         return replace(schema, columns=columns, partitions=parts)
 
     def check_still_hidden(self, old: TableSchema, table: TableName, names: Mapping[int, str]) -> None:
