@@ -26,6 +26,7 @@ def schema_from(table: Json) -> TableSchema:
 def partition_from(part: Json) -> Partition:
     resolved: Json = {
         "identity_columns": tuple(part["identity_columns"] or ()),
+        "memberships": tuple(part.get("memberships") or ()),
         "bounds": tuple(Bound(level["column"], level["bound"]) for level in part.get("bounds") or ()),
     }
     return Partition(**part | resolved)

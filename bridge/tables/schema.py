@@ -1,7 +1,7 @@
 """A table's columns, types and key at one position in the WAL."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 _PLAIN_IDENTIFIER = re.compile(r"[a-z_][a-z0-9_]*")
@@ -100,6 +100,8 @@ class Partition:
     empty: bool = False
     # One for each level below the root. None are known for a plain table, or from a format 1 report.
     bounds: tuple[Bound, ...] = ()
+    # As `postgres/memberships.py` describes them, where a report has them. They are not stored with the schema.
+    memberships: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
