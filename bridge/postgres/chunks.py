@@ -1,18 +1,19 @@
 """Reads a range of a table's rows with binary COPY."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
 
 import psycopg
-from psycopg import pq, sql
+from psycopg import pq
 
 from bridge.errors import ConfigError, SetupError
 from bridge.events import XID_MODULUS
 from bridge.pipeline.ports import ChunkRequest
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
+from bridge.postgres.key_order import KeyComparer, names_an_object
 from bridge.postgres.protocol.copy import is_trailer, strip_header
 from bridge.tables.schema import TableSchema, quote
 
@@ -68,6 +69,7 @@ class CopyChunk:
         self._doing = f"reading {schema.table}"
         self._copying = False
         with explained(self._doing):
+            self._compare = KeyComparer(connection, schema).condition
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
                    FROM pg_class WHERE oid = ANY (%s::oid[])""",
@@ -113,32 +115,16 @@ class CopyChunk:
             with contextlib.suppress(psycopg.Error):
                 self._connection.execute("ROLLBACK")
 
-    def _compare(self, operator: str, key: Sequence[str]) -> str:
-        """Untyped literals take the columns' types and collations."""
-        literals = [sql.Literal(part).as_string(self._connection) for part in key]
-        types = [self._shape.column(name).type for name in self._shape.key]
-        homes = [kind.schema if kind.extension and kind.kind == "base" else "pg_catalog" for kind in types]
-        if set(homes) == {"pg_catalog"}:
-            return f"({self._key}) {operator} ({', '.join(literals)})"
-        # A key such as citext is ordered by its extension's operators. Their schema stays off the search
-        # path, where others could put functions, so the comparison of rows is spelt out.
-        condition = ""
-        for name, home, literal in reversed(list(zip(self._shape.key, homes, literals, strict=True))):
-            same, beyond, last = (
-                f"{quote(name)} OPERATOR({quote(home)}.{sign}) {literal}"
-                for sign in ("=", operator[0], operator)
-            )
-            tie = f"{same} AND {condition}"
-            condition = f"({last if not condition else tie if operator == '=' else f'{beyond} OR {tie}'})"
-        return condition
-
     def _conditions(self) -> list[str]:
         request = self._request
         conditions = [f"({text}\n)" for text in (self._shape.row_filter, request.where) if text]
         return [*conditions, self._compare(">", request.after)] if request.after else conditions
 
     def _find_last_key(self) -> tuple[str, ...] | None:
-        texts = ", ".join(map(_as_text, self._shape.key))
+        texts = ", ".join(
+            f"{quote(name)}::oid::text" if names_an_object(self._shape.column(name).type) else _as_text(name)
+            for name in self._shape.key
+        )
         query = f"""SELECT {texts} FROM (
                         SELECT {self._key} FROM {relation_sql(self._shape)}
                         WHERE {" AND ".join(self._conditions()) or "true"}

@@ -18,6 +18,7 @@ from bridge.postgres.chunks import check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, connection_parameters, pinning_sql
 from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading, exported_snapshot
+from bridge.postgres.key_order import names_an_object
 from bridge.postgres.leadership import leader
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
@@ -173,7 +174,7 @@ def _has_plain_key(layout: Layout) -> bool:
     key = layout.schema.key
     types = [layout.schema.column(name).type for name in key]
     built_in = all(kind.schema == "pg_catalog" and kind.kind == "base" for kind in types)
-    return bool(key) and built_in and not layout.hashed.intersection(key)
+    return bool(key) and built_in and not any(map(names_an_object, types)) and layout.hashed.isdisjoint(key)
 
 
 def _key_edges(connection: Connection, schema: TableSchema, count: int, share: float) -> list[str]:
