@@ -17,12 +17,17 @@ RUN python -m venv /opt/walbridge \
     && /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt . \
     && /opt/walbridge/bin/python -I -c "import bridge.records._compiled"
 
+FROM build AS build-bridge
+# Only the local stack and its downloads need these.
+RUN /opt/walbridge/bin/pip uninstall --yes avro pooch psutil py-rattler requests
+
 FROM build AS build-mirror
 # The jars are fetched now, so that the running mirror needs no way out to a Maven repository.
 ARG WALBRIDGE_MAVEN_MIRROR=""
 ENV WALBRIDGE_CACHE_DIR=/opt/walbridge/cache
 RUN /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[spark]" \
-    && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark')"
+    && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark')" \
+    && /opt/walbridge/bin/pip uninstall --yes avro psutil py-rattler
 
 FROM ${PYTHON_IMAGE} AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp walbridge \
@@ -44,7 +49,7 @@ USER 10001:10001
 CMD ["mirror"]
 
 FROM runtime AS bridge
-COPY --from=build /opt/walbridge /opt/walbridge
+COPY --from=build-bridge /opt/walbridge /opt/walbridge
 USER 10001:10001
 EXPOSE 9187
 CMD ["run"]

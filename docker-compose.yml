@@ -64,7 +64,7 @@ services:
       test: [CMD, /opt/kafka/bin/kafka-cluster.sh, cluster-id, --bootstrap-server, "kafka:19092"]
 
   registry:
-    image: confluentinc/cp-schema-registry:7.9.0
+    image: confluentinc/cp-schema-registry:7.9.2
     depends_on:
       kafka: {condition: service_healthy}
     environment:

@@ -1,7 +1,6 @@
 """The kinds of value that configuration keys take."""
 
 import re
-from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -35,6 +34,8 @@ FIXED_PROPERTIES = {
 
 
 class Section(BaseModel):
+    """A table of the file. Unknown keys are refused, and errors never repeat a value, which may be secret."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
@@ -47,8 +48,19 @@ def _must_match(expression: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _pattern_of(length: int) -> Callable[[str], str]:
-    return lambda text: Pattern.parse(text, length).text
+def _table_pattern(text: str) -> str:
+    return Pattern.parse(text, 2).text
+
+
+def _column_pattern(text: str) -> str:
+    """Stray punctuation would count as part of a name, so the pattern would match, and hide, nothing."""
+    text = Pattern.parse(text, 3).text
+    if re.search(r"^['\[{]|\s\.|\.\s|[\r\n]", re.sub(r'"[^"]*"', "_", text)):
+        raise ValueError(
+            f"{text!r} has a stray space, line break, bracket or single quote "
+            "(separate patterns with commas, and put an unusual name in double quotes)"
+        )
+    return text
 
 
 def _split_commas(value: object) -> object:
@@ -101,17 +113,17 @@ def _http_url(value: str) -> str:
 
 def _host_and_port(value: str) -> str:
     _, colon, port = value.rpartition(":")
-    if not (colon and port.isascii() and port.isdigit() and int(port) < 65536):
+    if not (colon and port.isascii() and port.isdigit() and len(port) < 20 and int(port) < 65536):
         raise ValueError("it must be host:port, such as 127.0.0.1:9187")
     return value
 
 
 FoldCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
-TablePattern = Annotated[str, AfterValidator(_pattern_of(2))]
+TablePattern = Annotated[str, AfterValidator(_table_pattern)]
 TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(_split_commas)]
 ColumnPatterns = Annotated[
-    tuple[Annotated[str, AfterValidator(_pattern_of(3))], ...], BeforeValidator(_split_commas)
+    tuple[Annotated[str, AfterValidator(_column_pattern)], ...], BeforeValidator(_split_commas)
 ]
 Properties = Annotated[dict[str, str], BeforeValidator(flatten)]
 KafkaProperties = Annotated[Properties, AfterValidator(_refuse_fixed)]

@@ -37,9 +37,11 @@ def _folded(schema: str, table: str) -> str:
 
 @dataclass(frozen=True)
 class Pattern:
+    """One table or column pattern, parsed into a regular expression for each part of a name."""
+
     text: str
     parts: tuple[str, ...]
-    # The one table that it can be about, folded. Empty if the schema or the table has a `*`.
+    # The lower-cased schema and table, as a look-up key. Empty if either has a `*`.
     table: str
 
     @classmethod
@@ -91,7 +93,7 @@ def as_regex(patterns: Iterable[Pattern]) -> str:
 
 
 class PatternSet:
-    """Patterns that name their table are found by that name, so a list of thousands costs what one does."""
+    """Matches names against a list of patterns. Those without a `*` are indexed by table, so long lists are fast."""
 
     def __init__(self, texts: Iterable[str], length: int) -> None:
         self.patterns = [Pattern.parse(text, length) for text in texts]
@@ -100,7 +102,7 @@ class PatternSet:
             self._by_table.setdefault(pattern.table, []).append(pattern)
 
     def matching(self, schema: str, table: str, *column: str) -> Iterator[Pattern]:
-        """Those that name the table come first."""
+        """The patterns that match, those that name the table exactly before those with a `*`."""
         for key in (_folded(schema, table), "") if self.patterns else ():
             yield from (one for one in self._by_table.get(key, ()) if one.matches(schema, table, *column))
 
@@ -108,5 +110,5 @@ class PatternSet:
         return any(self.matching(*name))
 
     def as_json(self) -> str:
-        """For `walbridge.matches`: an expression for each folded name, and under "" one for all names."""
+        """For the SQL function `walbridge.matches`: an expression for each look-up key, "" being the wildcards."""
         return json.dumps({key: as_regex(group) for key, group in self._by_table.items()}, ensure_ascii=False)

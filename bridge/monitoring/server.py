@@ -9,10 +9,8 @@ import sys
 import threading
 from collections.abc import Iterator
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 
-from prometheus_client import CollectorRegistry, ProcessCollector
-from prometheus_client.exposition import choose_encoder
+from prometheus_client import CollectorRegistry, MetricsHandler, ProcessCollector
 
 from bridge.config import Config
 from bridge.errors import SetupError
@@ -60,6 +58,11 @@ def _listen(address: str, config: Config, stats: Stats) -> "_Server":
 
 
 class _Server(socketserver.ThreadingTCPServer):
+    """Gives each client a thread, so that a slow one delays nobody.
+
+    `http.server`'s own class would look up the host's name at start, which can take seconds.
+    """
+
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 64
@@ -91,7 +94,9 @@ class _Server(socketserver.ThreadingTCPServer):
             _log.exception("Could not answer a monitoring request")
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(MetricsHandler):
+    """Adds the probes to Prometheus's handler."""
+
     server: _Server
     # A client that connects and says nothing must not hold a thread for ever.
     timeout = 10
@@ -102,11 +107,13 @@ class _Handler(BaseHTTPRequestHandler):
         if probe:
             ok, text = probe()
             self._send(HTTPStatus.OK if ok else HTTPStatus.SERVICE_UNAVAILABLE, f"{text}\n".encode())
-        elif path == "/metrics":
-            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-            self._send(HTTPStatus.OK, encode(self.server.metrics), content_type)
-        else:
+        elif path != "/metrics":
             self._send(HTTPStatus.NOT_FOUND, b"Try /metrics, /healthz or /readyz.\n")
+        elif self.command == "HEAD":
+            self._send(HTTPStatus.OK, b"")
+        else:
+            self.registry = self.server.metrics
+            super().do_GET()
 
     do_HEAD = do_GET
 
@@ -117,6 +124,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(body)
-
-    def log_message(self, format: str, *args: object) -> None:
-        """Probes come every few seconds, and would drown the log."""

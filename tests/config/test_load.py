@@ -8,7 +8,7 @@ import pytest
 
 from bridge.config import Config, load_config
 from bridge.config.fields import FIXED_PROPERTIES
-from bridge.config.load import secret_keys, sections
+from bridge.config.keys import secret_keys, sections
 from bridge.errors import ConfigError
 
 SECRET = "hunter2"
@@ -42,6 +42,7 @@ def load(tmp_path):
         pytest.param(SAMPLE.encode("utf-8-sig"), id="byte order mark"),
         pytest.param(codecs.BOM_UTF16_LE + SAMPLE.replace("\n", "\r\n").encode("utf-16-le"), id="PowerShell"),
         pytest.param(codecs.BOM_UTF16_BE + SAMPLE.encode("utf-16-be"), id="UTF-16BE"),
+        pytest.param(SAMPLE.encode("utf-16-le"), id="UTF-16 with no mark"),
         pytest.param(SAMPLE.encode("utf-32"), id="UTF-32"),
         pytest.param(SAMPLE.replace("\n", "\r\n"), id="CRLF"),
         pytest.param(SAMPLE.replace("\n", "\r"), id="CR"),
@@ -62,7 +63,13 @@ def test_other_spellings_mean_the_same(load, content):
     ("content", "message"),
     [
         (SAMPLE.encode("cp1252"), "Line 5 of .* is not UTF-8"),
-        (SAMPLE.replace("é", "e").encode("utf-16-le"), "may be UTF-16"),
+        (SAMPLE + "\0", "has NUL bytes"),
+        (SAMPLE + f"x = {'[' * 3000}{']' * 3000}\n", "more than 50 deep"),
+        (SAMPLE + f"properties{'.a' * 1500} = 1\n", "more than 50 deep"),
+        (SAMPLE.replace("= 6", "= " + "9" * 5000), "more than 100 digits"),
+        (SAMPLE + f"properties.linger.ms = 0x{'f' * 5000}\n", "more than 100 digits"),
+        (SAMPLE + f"[monitor]\nlisten = ':{'9' * 5000}'\n", "monitor.listen .* host:port"),
+        (SAMPLE + f"{'k' * 5000} = 1\n", "Unknown key kafka.kkk"),
         ("# to do\n", "sets nothing"),
         (f"```toml\n{SAMPLE}```\n", "line 1.*Remove the ``` lines"),
         (SAMPLE.replace('"shop"', "“shop”"), "line 1.*typographic quotes"),
@@ -99,7 +106,7 @@ def test_other_spellings_mean_the_same(load, content):
 def test_mistakes_are_named_and_secrets_are_not(load, content, message):
     with pytest.raises(ConfigError, match=f"(?s){message}") as raised:
         load(content)
-    assert raised.value.remedy
+    assert raised.value.remedy and len(str(raised.value)) < 500
     assert SECRET not in "".join(traceback.format_exception(raised.value))
 
 
@@ -156,9 +163,44 @@ def test_the_environment_overrides_the_file(load):
     assert config.format.message_keys == {"public.order_lines": ("order_id",)}
 
 
-def test_an_empty_variable_does_not_publish_an_excluded_column(load):
-    config = load(SAMPLE + "[columns]\nexclude = ['users.ssn']\n", WALBRIDGE_COLUMNS__EXCLUDE="")
-    assert config.columns.exclude == ("users.ssn",)
+@pytest.mark.parametrize("blank", ["", " ", ",", " ,\n"])
+@pytest.mark.parametrize("key", ["include", "exclude", "hash"])
+def test_a_blank_variable_does_not_publish_a_hidden_column(load, key, blank):
+    file = f"{SAMPLE}[columns]\nhash_key = 'k'\n{key} = ['users.ssn']\n"
+    variable = f"WALBRIDGE_COLUMNS__{key.upper()}"
+    assert getattr(load(file, **{variable: blank}).columns, key) == ("users.ssn",)
+    assert getattr(load(file, **{variable: "[]"}).columns, key) == ()
+
+
+@pytest.mark.parametrize(
+    ("variable", "text", "message"),
+    [
+        ("WALBRIDGE_COLUMNS__EXCLUDE__0", "users.email", "whole value in WALBRIDGE_COLUMNS__EXCLUDE"),
+        ("WALBRIDGE_COLUMNS__EXCLUDES__0", "users.email", r"Did you mean columns\.exclude"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE_0", "users.email", r"Did you mean columns\.exclude"),
+        ("WALBRIDGE_COLUMN__EXCLUDE", "users.email", r"Did you mean columns\.exclude"),
+        ("WALBRIDGE_COLUMNS_HASH", "users.email", "Name it WALBRIDGE_COLUMNS__HASH"),
+        ("walbridge_columns__exclude", "users.email", "Name it WALBRIDGE_COLUMNS__EXCLUDE"),
+        ("WALBRIDGE_COLUMNS", '{exclude = ["users.email"]}', "would hide no column"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE", "{}", "should be a list"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE", "[*.*.email]", "stray"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE", "'*.*.email'", "stray"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE", "*.*. email", "stray"),
+        ("WALBRIDGE_COLUMNS__EXCLUDE", "*.ssn\n*.email", "stray"),
+        pytest.param("WALBRIDGE_COLUMNS__EXCLUDE", "[" * 3000, "more than 50 deep", id="deep"),
+        pytest.param("WALBRIDGE_COLUMNS__EXCLUDE", f"[{'9' * 5000}]", "more than 100 digits", id="long"),
+    ],
+)
+def test_a_variable_that_would_hide_nothing_is_refused(load, variable, text, message):
+    with pytest.raises(ConfigError, match=f"(?s){message}"):
+        load(SAMPLE + "[columns]\nexclude = ['users.ssn']\n", **{variable: text})
+
+
+def test_a_whole_table_replaces_the_files_and_entries_add_to_either(load):
+    file = SAMPLE + "properties = {a.b = 1}\n"
+    entry, whole = {"WALBRIDGE_KAFKA__PROPERTIES__C_D": "2"}, {"WALBRIDGE_KAFKA__PROPERTIES": "{e = 3}"}
+    assert load(file, **entry).kafka.properties == {"a.b": "1", "c.d": "2"}
+    assert load(file, **entry, **whole).kafka.properties == {"c.d": "2", "e": "3"}
 
 
 def test_mistakes_in_the_environment_are_named(load):

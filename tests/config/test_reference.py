@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bridge.config import load_config
-from bridge.config.load import sections
+from bridge.config.keys import sections
 
 ROOT = Path(__file__).parents[2]
 

@@ -5,7 +5,7 @@ import yaml
 
 from bridge import __version__
 from bridge.config import load_config
-from bridge.config.load import secret_keys, sections
+from bridge.config.keys import secret_keys, sections
 from tests.deploy.chart import ONE_BRIDGE, PRODUCTION, mount_config, render, template
 from tests.deploy.tools import ROOT, program, run
 

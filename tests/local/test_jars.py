@@ -45,6 +45,7 @@ def test_a_jar_is_downloaded_once(published, capsys):
 
     assert fetch_jars("things", [JAR]) == [path]
     assert path.read_bytes() == CONTENT
+    assert path.stat().st_mode & 0o444 == 0o444
     assert capsys.readouterr().err.count("Fetching 1 jars for things") == 1
 
 
@@ -77,6 +78,7 @@ def test_an_unreachable_mirror_is_named_without_its_password(monkeypatch, capsys
     with pytest.raises(SetupError) as failure:
         fetch_jars("things", [JAR])
     assert address in failure.value.cause
+    assert failure.value.cause.endswith("Connection refused.")
     assert VARIABLES[0] in failure.value.remedy
     assert "hunter2" not in str(failure.value) + capsys.readouterr().err
 

@@ -11,6 +11,8 @@ from rich.text import Text
 
 
 class Screen:
+    """Prints the demo's steps, tables and checks."""
+
     def __init__(self, console: Console) -> None:
         self.passed = 0
         self.failed = 0

@@ -45,6 +45,8 @@ UPDATE accounts SET balance = balance + %(amount)s WHERE id = %(payee)s
 
 
 class Shop:
+    """Makes the shop's tables, and writes orders and transfers to them from a thread."""
+
     def __init__(self, config: Config) -> None:
         self.transactions = 0
         self._config = config

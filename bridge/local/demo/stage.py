@@ -70,6 +70,8 @@ class BridgeProcess:
 
 
 class Stage:
+    """The demo's servers, Spark session and bridge."""
+
     spark: SparkSession
     config: Config
     bridge: BridgeProcess
@@ -104,7 +106,7 @@ class Stage:
 @contextmanager
 def stage() -> Iterator[Stage]:
     """Leaves no process and no file behind, however it ends."""
-    # They are about the user's own database, which the demo must never touch.
+    # These variables could point at the user's own database, which the demo must never touch.
     for name in list(os.environ):
         if name.startswith(("PG", "WALBRIDGE_NAME")) or (name.startswith("WALBRIDGE_") and "__" in name):
             del os.environ[name]

@@ -30,6 +30,8 @@ def run_demo(screen: Screen, *, pgoutput: bool = False) -> None:
 
 
 class _Story:
+    """The demo's steps, in order."""
+
     def __init__(self, set_up: Stage, screen: Screen, pglogical: bool) -> None:
         self.screen = screen
         self.spark, self.config, self.bridge = set_up.spark, set_up.config, set_up.bridge

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bridge.errors import SetupError
 from bridge.local.downloads.cache import cache_folder, fill_once, say
+from bridge.local.downloads.packages import require
 
 CHANNEL = "conda-forge"
 
@@ -21,6 +22,7 @@ def environment(specs: Sequence[str], parent: Path | None = None) -> Path:
 
 
 def _install(specs: Sequence[str], prefix: Path) -> None:
+    require(f"Fetching {specs[0]}", "rattler")
     import rattler
 
     async def solve_and_install() -> None:

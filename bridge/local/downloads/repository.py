@@ -16,6 +16,8 @@ VARIABLES = ("WALBRIDGE_MAVEN_MIRROR", "MVNW_REPOURL")
 
 @dataclass(frozen=True)
 class Repository:
+    """A Maven repository. The URL holds no password, so it may be shown."""
+
     url: str
     login: tuple[str, str] | None = field(default=None, repr=False)
 

@@ -1,5 +1,10 @@
 """Real PostgreSQL, Kafka and a schema registry as plain processes on loopback, for the demo and tests."""
 
+# ruff: noqa: E402
+from bridge.local.downloads.packages import require
+
+require("The local stack", "psutil", "avro")
+
 from bridge.local.stack.kafka import KafkaBroker, KafkaCluster
 from bridge.local.stack.local import Addresses, Stack
 from bridge.local.stack.postgres import PostgresServer

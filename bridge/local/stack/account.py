@@ -16,6 +16,8 @@ _NOBODY = 65534
 
 @dataclass(frozen=True)
 class Account:
+    """The user and group of a server process, and what it takes to run programs and own files as them."""
+
     uid: int
     gid: int
 

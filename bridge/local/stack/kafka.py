@@ -42,8 +42,9 @@ _PROPERTIES: dict[str, str | int] = {
 
 
 class KafkaCluster:
-    """`listeners` maps the names of extra listeners to their protocols, as in {"SECURE": "SASL_SSL"}.
+    """One or more brokers that start and stop together.
 
+    `listeners` maps the names of extra listeners to their protocols, as in {"SECURE": "SASL_SSL"}.
     `format_options` go to Kafka's storage tool, for example "--add-scram".
     """
 
@@ -108,13 +109,15 @@ class KafkaCluster:
 
 
 class KafkaBroker(Server):
+    """One process of a `KafkaCluster`."""
+
     title = "Kafka"
 
     def __init__(self, cluster: KafkaCluster, node_id: int) -> None:
         super().__init__(cluster.folder / f"broker-{node_id}")
         self.cluster = cluster
         self.node_id = node_id
-        # For this broker alone, over the cluster's.
+        # Overrides the cluster's properties for this broker.
         self.properties: dict[str, str | int] = {}
 
     def address(self, listener: str = "PLAINTEXT") -> str:

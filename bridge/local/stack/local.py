@@ -16,6 +16,8 @@ from bridge.local.stack.registry_server import RegistryServer
 
 @dataclass(frozen=True)
 class Addresses:
+    """Where a running stack's servers listen."""
+
     postgres: str  # a superuser's DSN
     kafka: str
     registry: str
@@ -25,7 +27,10 @@ class Addresses:
 
 
 class Stack:
-    """To change a server's options, alter or replace the attribute before `up`."""
+    """Starts and stops PostgreSQL, Kafka and the registry together.
+
+    To change a server's options, alter or replace its attribute before `up`.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()

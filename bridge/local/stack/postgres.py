@@ -40,7 +40,7 @@ WHERE backend_type = 'pglogical supervisor'
 
 
 class PostgresServer(Server):
-    """`settings` and `hba` (the text of pg_hba.conf) are applied at each start."""
+    """One PostgreSQL server. `settings` and `hba` (the text of pg_hba.conf) are applied at each start."""
 
     title = "PostgreSQL"
 
@@ -210,7 +210,7 @@ class PostgresServer(Server):
             return False
 
     def _move_home_within_reach(self) -> None:
-        """Root's private folders stay closed. The data waits in a temporary folder until `close`."""
+        """Keeps the data in a temporary folder until `close`, rather than open root's folders to the server."""
         for parent in (tempfile.gettempdir(), "/tmp"):
             if self._account.can_enter(Path(parent)):
                 break

@@ -19,6 +19,8 @@ CONDA_RELEASES = {14: "14.23", 15: "15.18", 16: "16.14", 17: "17.10", 18: "18.6"
 
 @dataclass(frozen=True)
 class Binaries:
+    """One installation of PostgreSQL's programs."""
+
     bin: Path
     version: int
     has_pglogical: bool = False

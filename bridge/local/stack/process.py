@@ -21,7 +21,7 @@ HOST = "127.0.0.1"
 _START_SECONDS = 180
 _STOP_SECONDS = 60
 _POLL_SECONDS = 0.03
-# Below the ports that outgoing connections get, so none takes a server's port while it restarts.
+# Below the ephemeral range, so that no outgoing connection takes a server's port while it restarts.
 _PORTS = range(12000, 32000)
 _ports_given_out: set[int] = set()
 
@@ -128,7 +128,7 @@ class Server(ABC):
         settled = _wait_until(lambda: not self._process() or self._is_ready(), _START_SECONDS)
         if not settled or not self._process():
             problem = "stopped while starting" if settled else f"was not ready in {_START_SECONDS} s"
-            raise SetupError(f"{self.title} {problem}: {self._last_words()}", f"See {self.log}.")
+            raise SetupError(f"{self.title} {problem}: {self._last_error()}", f"See {self.log}.")
 
     def stop(self) -> None:
         """Shut down cleanly. Does nothing if the server is not running."""
@@ -218,7 +218,7 @@ class Server(ABC):
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
 
-    def _last_words(self) -> str:
+    def _last_error(self) -> str:
         lines = [line for line in self._output().splitlines() if line and not line[0].isspace()]
         grave = [line for line in lines if any(word in line for word in ("FATAL", "Error", "Exception"))]
         return (grave or lines or ["it logged nothing"])[-1][:300]

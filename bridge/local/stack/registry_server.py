@@ -11,8 +11,9 @@ from bridge.local.stack.process import HOST, Server, write_private
 
 
 class RegistryServer(Server):
-    """`tls` is a certificate and its key; with `client_ca`, clients need a certificate too.
+    """Runs the embedded schema registry.
 
+    `tls` is a certificate and its key; with `client_ca`, clients need a certificate too.
     With `basic_auth` (user, password) or `bearer_token`, every request must carry one of them.
     """
 

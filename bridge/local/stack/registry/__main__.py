@@ -20,6 +20,8 @@ _LARGEST_BODY = 64 << 20
 
 
 class Service(socketserver.ThreadingTCPServer):
+    """The listening socket, with its TLS and logins, and the store that all requests share."""
+
     allow_reuse_address = True
     daemon_threads = True
     request_queue_size = 128
@@ -54,6 +56,8 @@ class Service(socketserver.ThreadingTCPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    """Turns one HTTP request into a call of the API, and its answer into JSON."""
+
     server: Service
     protocol_version = "HTTP/1.1"
     # Otherwise the body waits for the client's delayed acknowledgement of the headers.

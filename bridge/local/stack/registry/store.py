@@ -43,6 +43,8 @@ def _identity(schema: str) -> str:
 
 
 class Store:
+    """Schemas, subjects and compatibility levels, kept in memory and in an append-only file."""
+
     def __init__(self, journal: Path) -> None:
         self.schemas: dict[int, str] = {}
         self.subjects: dict[str, dict[int, int]] = {}  # version to schema id, oldest first
