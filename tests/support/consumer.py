@@ -4,7 +4,7 @@ import uuid
 from contextlib import closing
 from dataclasses import dataclass
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -30,13 +30,16 @@ def position(envelope):
 
 class TopicReader:
     def __init__(self, kafka, registry):
-        self._decode = AvroDeserializer(SchemaRegistryClient({"url": registry}))
+        # The client would load every trusted certificate, even for plain HTTP.
+        plain = {"ssl.ca.location": False} if registry.startswith("http:") else {}
+        self._decode = AvroDeserializer(SchemaRegistryClient({"url": registry, **plain}))
         self._settings = {
             "bootstrap.servers": kafka,
             "group.id": uuid.uuid4().hex,
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 10,
             "log_level": 0,
         }
@@ -54,7 +57,7 @@ class TopicReader:
         found = []
 
         def read_on():
-            for message in consumer.consume(2000, 0.02):
+            for message in consumer.consume(2000, 0.005):
                 if message.error() is None:
                     found.append(self._record(message))
                 elif message.error().code() != KafkaError._PARTITION_EOF:
@@ -65,7 +68,8 @@ class TopicReader:
 
         # A new consumer is quicker than a new assignment.
         with closing(Consumer(self._settings)) as consumer:
-            consumer.assign([TopicPartition(topic, one, OFFSET_BEGINNING) for one in unfinished])
+            # With OFFSET_BEGINNING, a consumer that knows no leader yet waits half a second before it asks.
+            consumer.assign([TopicPartition(topic, one, 0) for one in unfinished])
             wait_for(read_on, f"the end of {topic}", seconds=180, pause=0)
         return sorted(found, key=lambda record: (record.partition, record.offset))
 

@@ -1,6 +1,10 @@
 """Throwaway databases, and programs that only tests need."""
 
+import base64
 import contextlib
+import functools
+import hashlib
+import hmac
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -8,7 +12,7 @@ from pathlib import Path
 
 import psycopg
 from psycopg import sql
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from bridge.local.downloads import conda
@@ -39,6 +43,7 @@ def binaries_with_extensions() -> Binaries:
 def new_database(server_dsn: str, options: str = "") -> Iterator[str]:
     """Yield the DSN of a new database. `options` is SQL that follows CREATE DATABASE."""
     name = f"test_{uuid.uuid4().hex[:12]}"
+    _cheapen_login(server_dsn)
     with psycopg.connect(server_dsn, autocommit=True) as admin:
         # pglogical's workers visit template1, and a template with a visitor cannot be copied.
         admin.execute(f"CREATE DATABASE {name} TEMPLATE template0 {options}")
@@ -46,6 +51,22 @@ def new_database(server_dsn: str, options: str = "") -> Iterator[str]:
         yield make_conninfo(server_dsn, dbname=name)
     finally:
         drop_database(server_dsn, name)
+
+
+@functools.cache
+def _cheapen_login(server_dsn: str) -> None:
+    """Stores the same password with one round of SCRAM's hashing. The usual 4,096 are most of a login's cost."""
+    if not (password := conninfo_to_dict(server_dsn).get("password")):
+        return
+    salt = uuid.uuid4().bytes
+    salted = hashlib.pbkdf2_hmac("sha256", str(password).encode(), salt, 1)
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    parts = (salt, stored_key, hmac.digest(salted, b"Server Key", "sha256"))
+    verifier = "SCRAM-SHA-256$1:{}${}:{}".format(*(base64.b64encode(part).decode() for part in parts))
+    with psycopg.connect(server_dsn, autocommit=True) as admin:
+        # Several workers may share the server, and two changes of one role at once fail.
+        admin.execute("SELECT pg_advisory_lock(0)")
+        admin.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(verifier))
 
 
 def drop_database(server_dsn: str, name: str) -> None:
@@ -70,6 +91,6 @@ def drop_database(server_dsn: str, name: str) -> None:
             with attempt:
                 admin.execute(_END_OBSTACLES, [name])
                 dropping = pool.submit(dropper.execute, drop)
-                while not wait([dropping], timeout=0.2).done:
+                while not wait([dropping], timeout=0.05).done:
                     admin.execute(_END_OBSTACLES, [name])
                 dropping.result()
