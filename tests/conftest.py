@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from bridge.local.stack import Addresses, PostgresServer, Stack
+from tests.support.bridge import Bridge
 from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database
 
 pytest_plugins = ["tests.support.fixtures", "tests.security.servers"]
@@ -18,6 +19,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+
+def pytest_sessionstart() -> None:
+    Bridge.forks = True
+
 
 # In starting order: tests that mostly wait run beside Spark, and the quick ones are left to fill the end.
 SLOW_FOLDERS = ("spark", "e2e", "demo", "faults", "security", "deploy")

@@ -122,7 +122,7 @@ class Faults:
 
     def _twin_is_ready(self):
         twin = self._rig.instances[self._other(self._rig.leader())]
-        return "standing by" in twin.output.rstrip().rpartition("\n")[2]
+        return twin.phase == "standby"
 
 
 # How often each is drawn. The slow ones are rare so that a campaign takes minutes.

@@ -112,7 +112,7 @@ class Rig:
                 rig.bridge.sql(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{rig._password}'")
                 rig.launch(role)
             rig.wait(
-                lambda: any("transcoder" in one.output for one in rig.instances.values()), "the first start"
+                lambda: any(one.phase == "streaming" for one in rig.instances.values()), "the first start"
             )
             rig.wait_until_complete()
             yield rig
@@ -183,7 +183,7 @@ class Rig:
         self.wait_until_complete()
         leader = self.leader()
         for role in sorted(self.instances, key=lambda role: role == leader):
-            self.instances[role].wait_for_output("standing by" if role != leader else "transcoder").stop()
+            self.instances[role].wait_for_phase("streaming" if role == leader else "standby").stop()
         return evidence.gather(self.bridge.dsn, self.bridge.kafka, self.bridge.registry, self.bridge.name)
 
     def _ask(self, query, *parameters):

@@ -82,11 +82,13 @@ def test_manifests_cover_exactly_the_records(bridge):
     assert bridge.confirmed_lsn() == commits[-1]["end_lsn"]
 
 
-def test_the_commands_of_a_first_day(bridge):
+def test_the_commands_of_a_first_day(bridge, plugin):
+    # Once in new interpreters, which shows that each command imports what it needs and ends cleanly.
+    bridge.forks = plugin != "pgoutput"
     bridge.sql('CREATE TABLE t (id int PRIMARY KEY, "a b" text)', "INSERT INTO t VALUES (1, 'x')")
     assert "is set up" in bridge.cli("init").stdout
     running = bridge.start()
-    assert "transcoder=compiled" in running.output
+    running.wait_for_output("transcoder=compiled")
     assert "already" in bridge.cli("init").stdout
     bridge.wait_until_caught_up()
     bridge.sql("UPDATE t SET \"a b\" = 'y'")

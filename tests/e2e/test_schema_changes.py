@@ -249,7 +249,7 @@ def test_a_running_bridge_without_the_trigger_finds_changes_by_looking(plain_own
     bridge = plain_owner
     bridge.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
     running = bridge.start()
-    assert "event_trigger=False" in running.output
+    running.wait_for_output("event_trigger=False")
     bridge.sql(
         "ALTER TABLE t ADD extra int DEFAULT 5",
         "CREATE TABLE u (id int PRIMARY KEY); INSERT INTO u VALUES (1)",

@@ -32,7 +32,7 @@ def test_an_instance_frozen_while_another_takes_over_publishes_nothing_on_waking
     second = bridge.start()
     bridge.wait_until_caught_up()
     frozen.signal(signal.SIGCONT)
-    frozen.wait_for_output("standing by")
+    frozen.wait_for_phase("standby")
     assert "fenced" in frozen.output
     assert inserted(bridge) == [1, 2]
     assert RETRY_LINE not in second.output
@@ -80,5 +80,5 @@ def test_a_leader_that_wakes_without_its_exported_snapshot_stands_by(make_bridge
     bridge.start()
     bridge.wait_until_caught_up()
     frozen.signal(signal.SIGCONT)
-    frozen.wait_for_output("standing by")
+    frozen.wait_for_phase("standby")
     bridge.assert_replica_equals_source("items")

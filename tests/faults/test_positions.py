@@ -89,7 +89,7 @@ def test_a_keepalive_inside_a_transaction_is_not_confirmed(make_bridge, through_
         return [frame, keepalive]
 
     proxy.rewrite = then_silence
-    bridge.start().wait_for_output("has been silent for 2 s").kill()
+    bridge.spawn("run").wait_for_output("has been silent for 2 s").kill()
     confirmed = bridge.confirmed_lsn()
     bridge.configure(postgres={"dsn": bridge.dsn, "timeout_seconds": None})
     bridge.catch_up()

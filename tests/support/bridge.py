@@ -1,5 +1,7 @@
 """One bridge under test: its configuration, its database, its processes and its topics."""
 
+import contextlib
+import http.client
 import json
 import os
 import signal
@@ -15,12 +17,14 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from psycopg.rows import dict_row
 
 from bridge.config import load_config
+from bridge.local.stack import free_port
 from bridge.lsn import parse_lsn
 from bridge.runtime import admin
 from bridge.runtime.process import ProcessState
 from bridge.runtime.run import run_bridge
 from bridge.runtime.status import gather_status
 from tests.support.consumer import TopicReader, changes_in, replay
+from tests.support.forks import Fork, run_forked
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -33,14 +37,18 @@ def toml_value(value):
 
 
 class Process:
-    """A `walbridge` command in the background."""
+    """A `walbridge` command in the background. `probes` is the address at which it serves /readyz."""
 
-    def __init__(self, command, log, environment):
+    def __init__(self, command, log, environment, *, probes=None, fork=False):
         self._log = log
+        self.probes = probes
         with log.open("wb") as output:
-            self.popen = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
-            )
+            if fork:
+                self.popen = Fork(command, (os.devnull, log, log), environment)
+            else:
+                self.popen = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
+                )
 
     @property
     def output(self):
@@ -49,6 +57,25 @@ class Process:
     @property
     def running(self):
         return self.popen.poll() is None
+
+    @property
+    def phase(self):
+        """What /readyz says, such as "streaming" or "standby". None while nothing answers."""
+        with (
+            contextlib.suppress(OSError, http.client.HTTPException),
+            contextlib.closing(http.client.HTTPConnection(self.probes, timeout=5)) as connection,
+        ):
+            connection.request("GET", "/readyz")
+            return connection.getresponse().read().decode().strip()
+        return None
+
+    def wait_for_phase(self, phase):
+        def reached():
+            assert self.running, f"exited before the phase {phase}:\n{self.output}"
+            return self.phase == phase
+
+        wait_for(reached, lambda: f"the phase {phase} after:\n{self.output}")
+        return self
 
     def wait_for_output(self, text, times=1):
         def seen():
@@ -80,6 +107,9 @@ class Bridge:
 
     `dsn` is what the test itself connects with. The bridge uses it too unless `postgres.dsn` is given.
     """
+
+    # Whether commands run in forks (see forks.py) and not in new interpreters. Only pytest turns this on.
+    forks = False
 
     def __init__(self, folder, dsn, kafka, registry, /, name=None, **sections):
         self.name = name or f"t{uuid.uuid4().hex[:10]}"
@@ -152,14 +182,14 @@ class Bridge:
     # The bridge as a command
 
     def cli(self, *arguments, expect=0, stdin="", env=None):
-        done = subprocess.run(
-            [sys.executable, "-m", "bridge", *arguments, "-c", self.config_file],
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=180,
-            env=self._environment(env),
-        )
+        command = [sys.executable, "-m", "bridge", *arguments, "-c", self.config_file]
+        environment = self._environment(env)
+        if self._may_fork(env):
+            done = run_forked(command, stdin, environment, timeout=180)
+        else:
+            done = subprocess.run(
+                command, input=stdin, capture_output=True, text=True, timeout=180, env=environment
+            )
         assert done.returncode == expect, done.stdout + done.stderr
         assert "Traceback" not in done.stderr, done.stderr
         return done
@@ -167,12 +197,14 @@ class Bridge:
     def spawn(self, *arguments, module=("bridge",), env=None):
         command = [sys.executable, "-m", *module, *arguments, "-c", self.config_file]
         log = self.folder / f"process-{len(self._processes)}.log"
-        self._processes.append(Process(command, log, self._environment(env)))
+        environment = self._environment(env)
+        probes = self._serve_probes(environment) if "run" in arguments else None
+        self._processes.append(Process(command, log, environment, probes=probes, fork=self._may_fork(env)))
         return self._processes[-1]
 
     def start(self, *arguments, env=None):
         """`walbridge run`, once it streams."""
-        return self.spawn("run", *arguments, env=env).wait_for_output("transcoder")
+        return self.spawn("run", *arguments, env=env).wait_for_phase("streaming")
 
     def wait_until_caught_up(self):
         """For a bridge that runs in the background: all writes so far, and all snapshots, are in Kafka."""
@@ -192,6 +224,20 @@ class Bridge:
 
     def table_status(self, table):
         return next(one for one in self.status()["tables"] if one["table"] in (table, f"public.{table}"))
+
+    def _serve_probes(self, environment):
+        """Each instance gets a port of its own, unless the test has chosen one."""
+        variable = "WALBRIDGE_MONITOR__LISTEN"
+        chosen = environment.get(variable) or self._sections.get("monitor", {}).get("listen")
+        if chosen and not chosen.endswith(":0"):
+            return chosen
+        environment[variable] = f"127.0.0.1:{free_port()}"
+        return environment[variable]
+
+    def _may_fork(self, extra):
+        """A fork is too late for a variable that Python or an import reads. Those of configuration keys are not."""
+        only_keys = all(name.startswith("WALBRIDGE_") and "__" in name for name in extra or ())
+        return self.forks and only_keys and "WALBRIDGE_TRANSCODER" not in os.environ
 
     def _environment(self, extra):
         return os.environ | {"PYTHONPATH": str(ROOT)} | (extra or {})
