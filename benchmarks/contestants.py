@@ -17,7 +17,7 @@ from benchmarks.arena import Arena, Database
 from benchmarks.connect import Converter
 from benchmarks.waiting import Failure
 from bridge.config import load_config
-from bridge.events import Plugin
+from bridge.events import PluginName
 from bridge.local.stack import free_port
 from bridge.postgres.protocol import pglogical, pgoutput
 from bridge.runtime import admin
@@ -74,7 +74,7 @@ class Course:
         self.database.sql(f"CREATE PUBLICATION {ORIGIN} FOR TABLE {', '.join(self.tables)}")
         self.database.sql("SELECT pg_create_logical_replication_slot(%s, 'pgoutput')", self.origin_slot)
 
-    def copy_origin(self, slot: str, plugin: Plugin) -> None:
+    def copy_origin(self, slot: str, plugin: PluginName) -> None:
         library = "pglogical_output" if plugin == "pglogical" else plugin
         self.database.sql(
             "SELECT pg_copy_logical_replication_slot(%s, %s, false, %s)", self.origin_slot, slot, library
@@ -130,7 +130,7 @@ class Command(Contestant):
             self.process.wait()
 
 
-def best_plugin(course: Course) -> Plugin:
+def best_plugin(course: Course) -> PluginName:
     return "pglogical" if course.database.server.binaries.has_pglogical else "pgoutput"
 
 
@@ -138,7 +138,7 @@ class Walbridge(Command):
     def __init__(
         self,
         course: Course,
-        plugin: Plugin | None = None,
+        plugin: PluginName | None = None,
         monitored: bool = False,
         sections: Mapping[str, Mapping[str, object]] | None = None,
         name: str | None = None,
@@ -202,7 +202,7 @@ class Recvlogical(Command):
 
     end_lsn = ""
 
-    def __init__(self, course: Course, plugin: Plugin | None = None) -> None:
+    def __init__(self, course: Course, plugin: PluginName | None = None) -> None:
         super().__init__(course)
         self._plugin = plugin or best_plugin(course)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
-Plugin: TypeAlias = Literal["pglogical", "pgoutput"]
+PluginName: TypeAlias = Literal["pglogical", "pgoutput"]
 # Transaction ids in the stream are 32 bits wide, and wrap around.
 XID_MODULUS = 1 << 32
 
@@ -111,6 +111,15 @@ class Update(Change):
 @dataclass(frozen=True, slots=True)
 class Truncate:
     relation_ids: tuple[int, ...]
+    lsn: int
+
+
+@dataclass(frozen=True, slots=True)
+class QueuedTruncate:
+    """pglogical's report of one truncated table."""
+
+    schema: str
+    name: str
     lsn: int
 
 

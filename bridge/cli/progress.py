@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TaskID, TextColumn, TimeRemainingColumn
 from rich.text import Text
 
-from bridge.pipeline.stats import Stats
+from bridge.monitoring.stats import Stats
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
@@ -29,18 +29,18 @@ class SnapshotBars:
         self._tasks: dict[TableName, TaskID] = {}
 
     def show(self, state: TableState) -> None:
-        table, refill = state.table, state.refill
-        if refill and refill.wanted and refill.rows_done:
+        table, progress = state.table, state.progress
+        if state.wants_snapshot and progress.rows_done:
             if table not in self._tasks:
-                self._tasks[table] = self._progress.add_task(str(table), completed=refill.rows_done)
+                self._tasks[table] = self._progress.add_task(str(table), completed=progress.rows_done)
                 self._progress.start()
             total = (
-                refill.rows_estimated
-                if refill.rows_estimated > refill.rows_done and not refill.where
+                progress.rows_estimated
+                if progress.rows_estimated > progress.rows_done and not progress.where
                 else None
             )
             self._progress.update(
-                self._tasks[table], completed=refill.rows_done, total=total or refill.rows_done + 1
+                self._tasks[table], completed=progress.rows_done, total=total or progress.rows_done + 1
             )
         elif table in self._tasks:
             self._progress.remove_task(self._tasks.pop(table))

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from bridge.events import Begin, Plugin
+from bridge.events import Begin, PluginName
 from bridge.kafka.formats import FORMAT_VERSION, decode_fixed, encode_fixed
 from bridge.kafka.stored_state import decode_state, encode_state
-from bridge.tables.state import QUIET_CHANGES, TableChange, TableState
+from bridge.tables.lifecycle import QUIET_CHANGES
+from bridge.tables.state import TableEvent, TableState
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Checkpoint:
     sequence: int
     phase: Literal["preparing", "streaming", "dropped"]
     bridge_id: str
-    plugin: Plugin
+    plugin: PluginName
     profile: str
     system_id: str
     database: str
@@ -38,24 +39,17 @@ class Range(NamedTuple):
     records: int
 
 
-@dataclass(frozen=True)
-class TableEvent:
-    change: TableChange
-    state: TableState
-    commit_lsn: int
-    total_order: int
-
-    def summary(self) -> dict[str, Any]:
-        state = self.state
-        return {
-            "schema": state.schema.namespace,
-            "table": state.schema.name,
-            "change": self.change,
-            "topic": state.topic.name if state.topic else None,
-            "value_schema_id": state.value_schema_id,
-            "commit_lsn": self.commit_lsn,
-            "total_order": self.total_order,
-        }
+def _summary(event: TableEvent) -> dict[str, Any]:
+    state = event.state
+    return {
+        "schema": state.table.schema,
+        "table": state.table.name,
+        "change": event.change,
+        "topic": state.topic.name if state.topic else None,
+        "value_schema_id": state.value_schema_id,
+        "commit_lsn": event.commit_lsn,
+        "total_order": event.total_order,
+    }
 
 
 def encode_commit(
@@ -85,7 +79,7 @@ def encode_commit(
             {"topic": topic, "partition": partition, "start": start, "end": end, "records": records}
             for topic, partition, start, end, records in ranges
         ],
-        "tables": [event.summary() for event in events if event.change not in QUIET_CHANGES],
+        "tables": [_summary(event) for event in events if event.change not in QUIET_CHANGES],
         "incomplete": incomplete,
     }
     return encode_fixed("commit", schema_id, record)
@@ -113,7 +107,7 @@ def decode_checkpoint(framed: bytes) -> Checkpoint:
 def encode_table_event(schema_id: int, event: TableEvent) -> bytes:
     state = event.state
     published = set(state.columns)
-    record = event.summary() | {
+    record = _summary(event) | {
         "format_version": FORMAT_VERSION,
         "columns": [
             {"name": column.name, "number": column.number, "type": column.type_name}

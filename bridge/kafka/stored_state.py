@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from bridge.tables.lifecycle import Status
 from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic
 
@@ -129,14 +130,50 @@ def decode_state(text: str) -> TableState:
         hashed=stored.hashed,
         hash_key_fingerprint=stored.hash_key_fingerprint,
         message_key=stored.message_key,
-        refusal=stored.refusal,
-        dropped=stored.dropped,
-        refill=SnapshotProgress(**vars(stored.refill)) if stored.refill else None,
+        status=_load_status(stored),
+        reason=stored.refusal or (stored.refill.reason if stored.refill else ""),
+        progress=_load_progress(stored.refill) if stored.refill else SnapshotProgress(),
     )
 
 
 def _store_refill(state: TableState) -> _Refill | None:
-    return _Refill(**vars(state.refill)) if state.refill else None
+    if not state.captured or state.status is Status.STREAMING:
+        return None
+    progress = state.progress
+    return _Refill(
+        reason=state.reason,
+        wanted=state.wants_snapshot,
+        reset=progress.reset,
+        first=state.status is Status.FIRST_SNAPSHOT,
+        where=progress.where,
+        cursor=progress.cursor,
+        revisit=progress.revisit,
+        rows_done=progress.rows_done,
+        rows_estimated=progress.rows_estimated,
+    )
+
+
+def _load_status(stored: _State) -> Status:
+    if stored.dropped:
+        return Status.DROPPED
+    if stored.refusal is not None:
+        return Status.REFUSED
+    if stored.refill is None:
+        return Status.STREAMING
+    if stored.refill.first:
+        return Status.FIRST_SNAPSHOT
+    return Status.SNAPSHOT if stored.refill.wanted else Status.INCOMPLETE
+
+
+def _load_progress(stored: _Refill) -> SnapshotProgress:
+    return SnapshotProgress(
+        reset=stored.reset,
+        where=stored.where,
+        cursor=stored.cursor,
+        revisit=stored.revisit,
+        rows_done=stored.rows_done,
+        rows_estimated=stored.rows_estimated,
+    )
 
 
 def _store_schema(schema: TableSchema) -> _Shape:

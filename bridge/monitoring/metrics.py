@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from bridge import __version__
 from bridge.config import Config
-from bridge.pipeline.stats import Stats
+from bridge.monitoring.stats import Stats
 
 _Labels = TypeVar("_Labels", bound=tuple[str, ...])
 _PHASES = ("starting", "standby", "streaming", "retrying")
@@ -96,8 +96,8 @@ class StatsCollector(Collector):
             (str(name),): state for name, state in self._stats.tables.copy().items() if not state.dropped
         }
         captured = {table: state for table, state in tables.items() if state.captured}
-        refills = {table: state.refill for table, state in captured.items() if state.refill}
-        running = {table: refill for table, refill in refills.items() if refill.wanted}
+        incomplete = {table: state for table, state in captured.items() if state.incomplete}
+        running = {table: state.progress for table, state in captured.items() if state.wants_snapshot}
         yield self._gauge("tables", "Tables that are captured.", {(): len(captured)})
         by_table: list[tuple[str, str, Mapping[tuple[str], float]]] = [
             (
@@ -108,17 +108,17 @@ class StatsCollector(Collector):
             (
                 "table_incomplete",
                 "1 for each captured table whose topic lacks some of its rows.",
-                dict.fromkeys(refills, 1),
+                dict.fromkeys(incomplete, 1),
             ),
             (
                 "snapshot_rows_done",
                 "Rows read so far, for each table whose snapshot is queued or running.",
-                {table: refill.rows_done for table, refill in running.items()},
+                {table: progress.rows_done for table, progress in running.items()},
             ),
             (
                 "snapshot_rows_estimated",
                 "PostgreSQL's estimate of the rows that the snapshot will read.",
-                {table: refill.rows_estimated for table, refill in running.items()},
+                {table: progress.rows_estimated for table, progress in running.items()},
             ),
         ]
         for name, meaning, values in by_table:

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from bridge.config import Config
-from bridge.pipeline.stats import Stats
+from bridge.monitoring.stats import Stats
 
 # A step may wait for several servers in turn, and the pause before a retry is not a setting.
 _TIMEOUTS_IN_A_ROW = 4

@@ -16,7 +16,7 @@ from bridge.config import Config
 from bridge.errors import SetupError
 from bridge.monitoring.metrics import StatsCollector
 from bridge.monitoring.probes import Probes
-from bridge.pipeline.stats import Stats
+from bridge.monitoring.stats import Stats
 
 _log = logging.getLogger(__name__)
 

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from bridge.errors import GapError
 from bridge.kafka import formats
-from bridge.kafka.checkpoint import Checkpoint, TableEvent, encode_commit, encode_table_event
+from bridge.kafka.checkpoint import Checkpoint, encode_commit, encode_table_event
 from bridge.pipeline.ports import Ports, Schemas
+from bridge.tables.state import TableEvent
 
 
 def registry_lost(subject: str, schema_id: int | None) -> GapError:
@@ -17,6 +18,8 @@ def registry_lost(subject: str, schema_id: int | None) -> GapError:
 
 
 class CommitWriter:
+    """Writes the bridge's own two topics. `checkpoint` is the last one that it has committed."""
+
     def __init__(self, name: str, ports: Ports, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
         self._ports = ports
@@ -40,7 +43,7 @@ class CommitWriter:
             )
         ranges = sink.flush()
         checkpoint = replace(
-            checkpoint, sequence=self.checkpoint.sequence + 1, written_at=int(self._ports.clock.time() * 1e6)
+            checkpoint, sequence=self.checkpoint.sequence + 1, written_at=self._ports.now_us()
         )
         record = encode_commit(self._commit_id, checkpoint, ranges, events, list(incomplete))
         sink.send_state(self._commits, self.key, record)

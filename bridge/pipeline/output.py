@@ -1,134 +1,126 @@
-"""Moves the transcoder's records into the open Kafka transaction, and commits it."""
+"""Moves the written records into the open Kafka transaction, and commits it."""
 
-import io
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
-
-import fastavro
+from dataclasses import dataclass, replace
 
 from bridge.errors import DataError
-from bridge.kafka import formats
+from bridge.kafka.checkpoint import Checkpoint
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.pipeline.ports import Ports, Stream
-from bridge.pipeline.stats import Stats
-from bridge.records.avro.schemas import avro_schemas
+from bridge.pipeline.position import Position
+from bridge.pipeline.schema_manager import SchemaManager
 from bridge.records.batch import PartitionBatch
-from bridge.records.transcoder import Transcoder
+from bridge.records.writer import RecordWriter
+from bridge.snapshots.ports import Published
 from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 from bridge.tables.tracker import TableTracker
 
 # A record's share of a Kafka batch, beyond its key and value.
 _RECORD_OVERHEAD = 128
 
 
-class Output:
+@dataclass(frozen=True)
+class Committed:
+    """What one Kafka transaction held."""
+
+    checkpoint: Checkpoint
+    # By table and operation.
+    rows: Counter[tuple[TableName, str]]
+    source_transactions: int
+    changed_tables: dict[TableName, TableState]
+    seconds: float
+
+
+class KafkaOutput:
+    """The open Kafka transaction. Nothing else confirms a position to PostgreSQL while the bridge streams."""
+
     def __init__(
         self,
         ports: Ports,
         stream: Stream,
         commit_writer: CommitWriter,
+        position: Position,
         tables: TableTracker,
-        transcoder: Transcoder,
-        stats: Stats,
+        schemas: SchemaManager,
+        writer: RecordWriter,
     ) -> None:
-        self.on_bucket: Callable[[PartitionBatch], None] = lambda bucket: None
-        self.on_xids: Callable[[list[int]], None] = lambda xids: None
         # When the open Kafka transaction got its first record.
         self.opened_at: float | None = None
         self.committed_at = ports.clock.monotonic()
         self._ports = ports
         self._stream = stream
         self._commit_writer = commit_writer
+        self._position = position
         self._tables = tables
-        self._transcoder = transcoder
-        self._stats = stats
-        self._operations: Counter[tuple[str, str]] = Counter()
-        self._transactions = 0
-        self._table_of_topic: dict[str, TableName] = {}
+        self._schemas = schemas
+        self._writer = writer
+        self._rows: Counter[tuple[TableName, str]] = Counter()
+        self._source_transactions = 0
+        self._commits: list[Committed] = []
 
-    @property
-    def confirmed_lsn(self) -> int:
-        return self._commit_writer.checkpoint.end_lsn
-
-    def publish(self) -> None:
-        for bucket in self._transcoder.drain():
-            limit = self._ports.topics.facts(bucket.topic).max_record_bytes
-            if bucket.largest + _RECORD_OVERHEAD > limit:
-                raise self._too_large(bucket, limit)
-            self.on_bucket(bucket)
+    def publish(self) -> Published:
+        batches = self._writer.buffer.drain()
+        for batch in batches:
+            limit = self._ports.topics.facts(batch.topic).max_record_bytes
+            if batch.largest + _RECORD_OVERHEAD > limit:
+                raise self._too_large(batch, limit)
             self._open()
-            self._ports.sink.send(bucket)
-            for operation, count in bucket.operations.items():
-                self._operations[bucket.topic, operation] += count
+            self._ports.sink.send(batch)
+            if batch.table:
+                for operation, count in batch.operations.items():
+                    self._rows[batch.table, operation] += count
         if self._tables.events:
             self._open()
-        xids = self._transcoder.take_xids()
-        self._transactions += len(xids)
-        self.on_xids(xids)
+        xids = self._writer.transactions.take_xids()
+        self._source_transactions += len(xids)
+        return Published(batches, xids)
 
-    def commit(self, end_lsn: int) -> None:
-        """Commits all that was read before `end_lsn`, and only then lets the server forget it."""
-        if self._transcoder.transaction is not None or end_lsn < self.confirmed_lsn:
-            raise RuntimeError("a checkpoint must lie between transactions, and never moves back")
-        self.publish()
-        started = self._ports.clock.monotonic()
-        checkpoint = replace(
+    def commit(self) -> None:
+        """Commits all that has been read, and only then lets the server forget it."""
+        transactions, clock, last = (
+            self._writer.transactions,
+            self._ports.clock,
             self._commit_writer.checkpoint,
-            end_lsn=end_lsn,
-            last_transaction=self._transcoder.last_transaction
-            or self._commit_writer.checkpoint.last_transaction,
+        )
+        if transactions.transaction is not None:
+            raise RuntimeError("a checkpoint must lie between transactions")
+        self.publish()
+        started = clock.monotonic()
+        checkpoint = replace(
+            last,
+            end_lsn=self._position.read_lsn,
+            last_transaction=transactions.last_transaction or last.last_transaction,
             table_count=len(self._tables.states),
         )
-        self._commit_writer.commit(checkpoint, self._tables.events, self._tables.incomplete)
-        self._stream.confirm(end_lsn)
-        self.opened_at = None
-        self.committed_at = self._ports.clock.monotonic()
-        self._count(self.committed_at - started)
-        self._tables.events = []
+        events = self._tables.take_events()
+        self._commit_writer.commit(checkpoint, events, self._tables.incomplete)
+        self._position.committed()
+        self._stream.confirm(self._position.committed_lsn)
+        self.opened_at, self.committed_at = None, clock.monotonic()
+        changed = {event.state.table: event.state for event in events}
+        self._commits.append(
+            Committed(checkpoint, self._rows, self._source_transactions, changed, self.committed_at - started)
+        )
+        self._rows, self._source_transactions = Counter(), 0
+
+    def take_commits(self) -> list[Committed]:
+        commits, self._commits = self._commits, []
+        return commits
 
     def _open(self) -> None:
         if self.opened_at is None:
             self.opened_at = self._ports.clock.monotonic()
 
-    def _count(self, seconds: float) -> None:
-        stats, checkpoint = self._stats, self._commit_writer.checkpoint
-        stats.kafka_commits += 1
-        stats.kafka_commit_seconds += seconds
-        stats.checkpoint_lsn = checkpoint.end_lsn
-        stats.source_transactions += self._transactions
-        if last := checkpoint.last_transaction:
-            stats.current_as_of = max(stats.current_as_of or 0, last.commit_time / 1e6)
-        stats.tables.update({event.state.table: event.state for event in self._tables.events})
-        for (topic, operation), count in self._operations.items():
-            if table := self._table_of(topic):
-                stats.rows[table, operation] += count
-        self._operations.clear()
-        self._transactions = 0
-
-    def _table_of(self, topic: str) -> TableName | None:
-        if topic == formats.message_topic(self._tables.contracts.options.name):
-            return None
-        if topic not in self._table_of_topic:
-            states = self._tables.states.items()
-            self._table_of_topic = {state.topic.name: name for name, state in states if state.topic}
-        return self._table_of_topic[topic]
-
-    def _too_large(self, bucket: PartitionBatch, limit: int) -> DataError:
-        size = bucket.largest + _RECORD_OVERHEAD
-        records = zip(bucket.keys, bucket.values, strict=True)
-        key, _ = max(records, key=lambda record: sum(len(part or b"") for part in record))
-        table = self._table_of(bucket.topic)
-        what = f"A row of {table} with the key {self._readable(table, key)}" if table else "A logical message"
+    def _too_large(self, batch: PartitionBatch, limit: int) -> DataError:
+        size, what = batch.largest + _RECORD_OVERHEAD, "A logical message"
+        if batch.table:
+            records = zip(batch.keys, batch.values, strict=True)
+            key, _ = max(records, key=lambda record: sum(len(part or b"") for part in record))
+            readable = self._schemas.readable_key(self._tables.states[batch.table], key)
+            what = f"A row of {batch.table} with the key {readable}"
         return DataError(
             f"{what} makes a record of {size} bytes, and the limit is {limit}.",
-            f"Raise kafka.max_record_bytes and max.message.bytes of the topic {bucket.topic} above {size}, "
+            f"Raise kafka.max_record_bytes and max.message.bytes of the topic {batch.topic} above {size}, "
             "or leave the large column out with columns.exclude. Nothing was lost.",
         )
-
-    def _readable(self, table: TableName, key: bytes | None) -> object:
-        state, contracts = self._tables.states[table], self._tables.contracts
-        schema = avro_schemas(contracts.layout(state.schema), contracts.options).key
-        if key is None or schema is None or formats.schema_id_of(key) != state.key_schema_id:
-            return key and key.hex()
-        return fastavro.schemaless_reader(io.BytesIO(key[formats.HEADER.size :]), schema, None)

@@ -1,26 +1,39 @@
 """What the core needs from the world. The adapters implement these; the simulation does too."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from bridge.kafka.checkpoint import Range
+from bridge.kafka.checkpoint import Checkpoint, Range
 from bridge.kafka.formats import AvroSchema
+from bridge.pipeline.recovery import Server, Slot
+from bridge.postgres.plugins import Plugin
 from bridge.postgres.protocol.control_messages import SnapshotRequest
 from bridge.records.batch import PartitionBatch
-from bridge.tables.schema import Layout, PgType, TableSchema
-from bridge.tables.state import Topic
+from bridge.records.types.encodings import python_encoding
+from bridge.snapshots.ports import Clock, SnapshotSource
+from bridge.tables.ports import Definitions
+from bridge.tables.schema import TableName, TableSchema
+from bridge.tables.state import TableState, Topic
 
 
-class Clock(Protocol):
-    def monotonic(self) -> float: ...
+@dataclass(frozen=True)
+class StreamFormat:
+    """What a stream was asked to send."""
 
-    def time(self) -> float: ...
+    plugin: Plugin
+    server_encoding: str
+    binary: bool
 
-    def sleep(self, seconds: float, /) -> None: ...
+    @cached_property
+    def encoding(self) -> str:
+        """Python's codec for the server's encoding."""
+        return python_encoding(self.server_encoding)
 
 
 class Stream(Protocol):
+    format: StreamFormat
     # The server's clock when it sent the last frame, in microseconds since 1970.
     sent_at: int
 
@@ -41,6 +54,12 @@ class Topics(Protocol):
     def ensure(self, names: Sequence[str]) -> None:
         """Creates the table topics that are missing."""
 
+    def ensure_own(self) -> None:
+        """Creates the commits and catalog topics if they are missing."""
+
+    def check_unchanged(self, states: Collection[TableState]) -> None:
+        """Raises if the topic of one of these tables was deleted."""
+
     def facts(self, name: str) -> TopicFacts: ...
 
     def has_records(self, name: str) -> bool: ...
@@ -49,10 +68,10 @@ class Topics(Protocol):
 class Sink(Protocol):
     """One Kafka transaction at a time. The first record opens it."""
 
-    def send(self, bucket: PartitionBatch) -> None: ...
+    def send(self, batch: PartitionBatch) -> None: ...
 
     def flush(self) -> list[Range]:
-        """Waits until the broker has every bucket of this transaction, and says where."""
+        """Waits until the broker has every batch of this transaction, and says where."""
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None: ...
 
@@ -66,61 +85,11 @@ class Schemas(Protocol):
     def register(self, subject: str, schema: AvroSchema) -> int: ...
 
 
-@dataclass(frozen=True)
-class ChunkRequest:
-    layout: Layout
-    # Read under the open export, not as the table is now.
-    exported: bool
-    # The most rows, by key order. None reads the whole table.
-    limit: int | None
-    after: tuple[str, ...] | None = None
-    where: str | None = None
-    # Keys to read besides.
-    revisit: tuple[tuple[str, ...], ...] = ()
-    only_revisit: bool = False
-    text_columns: frozenset[str] = frozenset()
-
-
-class Chunk(Protocol):
-    """Rows of one table under one database snapshot."""
-
-    # Where the next chunk starts. None if the table ends with this one.
-    last_key: tuple[str, ...] | None
-    estimated_table_rows: int
-
-    def sees(self, xid: int) -> bool:
-        """Whether a transaction that is known to have committed is visible to this chunk."""
-
-    def pieces(self) -> Iterator[list[Any]]:
-        """The copy rows, a bounded number at a time."""
-
-    def close(self) -> None: ...
-
-
-class Source(Protocol):
+class Source(Definitions, SnapshotSource, Protocol):
     """The database, beside the stream."""
-
-    def schema_today(self, relation_id: int) -> TableSchema | None:
-        """The table that now holds the relation's rows: itself, or its root."""
-
-    def type_today(self, oid: int, typmod: int) -> PgType: ...
-
-    def mark(self, label: str) -> None:
-        """Commits a transaction that shows in the stream as a `Watermark`."""
 
     def has_signed(self, request: SnapshotRequest) -> bool:
         """Whether the request comes from someone who can log in as the bridge does."""
-
-    def writers(self, schema: TableSchema) -> set[str]:
-        """The transactions that have written to the table and are not yet visible."""
-
-    def open_export(self, patience: float | None) -> int | None:
-        """Exports a snapshot of all that committed before the position returned. None if it took too long."""
-
-    def close_export(self) -> None: ...
-
-    def open_chunk(self, request: ChunkRequest) -> Chunk | None:
-        """None if the table is locked, or is no longer as the layout (or the export) has it."""
 
 
 @dataclass(frozen=True)
@@ -130,3 +99,59 @@ class Ports:
     sink: Sink
     topics: Topics
     schemas: Schemas
+
+    def now_us(self) -> int:
+        return int(self.clock.time() * 1e6)
+
+
+class StoredState(NamedTuple):
+    """All that the bridge remembers. Kafka holds it."""
+
+    checkpoint: Checkpoint | None
+    tables: dict[TableName, TableState]
+
+    @property
+    def streaming(self) -> Checkpoint | None:
+        """The checkpoint, if the bridge has been set up."""
+        return self.checkpoint if self.checkpoint and self.checkpoint.phase == "streaming" else None
+
+
+class StateStore(Protocol):
+    def fence(self) -> None:
+        """Shuts out every earlier producer of this bridge, and settles the transaction that it left open."""
+
+    def checkpoint(self, *, fenced: bool) -> Checkpoint | None: ...
+
+    def tables(self) -> dict[TableName, TableState]:
+        """Asked only after fencing."""
+
+
+class NewSlot(Protocol):
+    """A slot for which the database has been checked and prepared, but which is not made yet."""
+
+    plugin: Plugin
+    bridge_id: str
+    ports: Ports
+    # It carries on another tool's slot, whose consumers already have the tables' rows.
+    is_handover: bool
+
+    def create(self) -> tuple[int, list[TableSchema]]:
+        """Replaces any earlier slot. Returns where the new one starts, and the selected tables there."""
+
+
+class Database(Protocol):
+    """PostgreSQL while the bridge starts."""
+
+    server_encoding: str
+
+    def identify(self) -> Server: ...
+
+    def find_slot(self) -> Slot | None: ...
+
+    def prepare_slot(self, stored: StoredState) -> NewSlot: ...
+
+    def resume(self, checkpoint: Checkpoint) -> Ports:
+        """Raises unless what was installed for the checkpoint's slot is still there."""
+
+    def stream(self, lsn: int, *, binary: bool) -> Stream:
+        """Confirms no more than `lsn` until told: before that, the server has not proved the checkpoint its own."""

@@ -31,6 +31,16 @@ class Slot:
     active_pid: int | None = None
 
 
+@dataclass(frozen=True)
+class SlotUsage:
+    """The server's view of the slot."""
+
+    lag_bytes: int
+    retained_bytes: int
+    # How much more WAL the slot may hold before it is invalidated. None where there is no limit.
+    room_bytes: int | None
+
+
 def gap(cause: str) -> GapError:
     return GapError(f"{cause}, so changes may be missing.", REBUILD)
 

@@ -4,43 +4,50 @@ from bridge.errors import ProtocolError
 from bridge.events import Begin, Commit, Event, Keepalive, Message, Relation, Startup
 from bridge.lsn import format_lsn
 from bridge.pipeline import recovery
-from bridge.pipeline.control_events import ControlEventHandler
+
+
+def starts_at_or_after(event: Event, lsn: int) -> bool:
+    """For an event between transactions: whether it shows that everything before `lsn` has been sent."""
+    match event:
+        case Begin(commit_lsn=position) | Keepalive(wal_end=position):
+            return position >= lsn
+        case Message():
+            # A message has the position of its end.
+            return event.lsn > lsn
+    return False
 
 
 class ReplayCheck:
-    def __init__(self, router: ControlEventHandler, checkpoint_lsn: int, replay: Begin | None) -> None:
+    """Tells the server that wrote the checkpoint's WAL from a restored copy, by what it sends again."""
+
+    def __init__(self, checkpoint_lsn: int, replay: Begin | None) -> None:
         """`replay` is the last published transaction, if the stream starts with it."""
-        self._router = router
         self._checkpoint_lsn = checkpoint_lsn
         self._replay = replay
         self._replay_began = False
 
-    def skips(self, event: Event) -> bool:
-        """False for the first event that is not behind the checkpoint."""
-        if self._replay:
-            self._skip_replayed(self._replay, event)
-            return True
-        match event:
-            case Begin(commit_lsn=lsn) | Keepalive(wal_end=lsn) if lsn >= self._checkpoint_lsn:
-                return False
-            case Message(lsn=lsn) if lsn > self._checkpoint_lsn:
-                return False
-            case Begin(commit_lsn=lsn):
-                raise recovery.gap(
-                    f"The server has an unpublished transaction at {format_lsn(lsn)}, before the checkpoint; "
-                    "it may be a restored copy"
-                )
-            case Startup():
-                return self._router.handle(event)
-            case Keepalive() | Message():
-                return True
-            case _:
-                raise ProtocolError("The server sent part of a transaction without its beginning.")
+    @staticmethod
+    def describes_stream(event: Event) -> bool:
+        """Whether the event still counts behind the checkpoint, because the server will not send it again."""
+        return isinstance(event, Startup | Relation)
 
-    def _skip_replayed(self, expected: Begin, event: Event) -> None:
+    def is_behind_checkpoint(self, event: Event) -> bool:
+        if self._replay:
+            self._check_replayed(self._replay, event)
+            return True
+        if starts_at_or_after(event, self._checkpoint_lsn):
+            return False
+        if isinstance(event, Begin):
+            raise recovery.gap(
+                f"The server has an unpublished transaction at {format_lsn(event.commit_lsn)}, "
+                "before the checkpoint; it may be a restored copy"
+            )
+        if not isinstance(event, Startup | Keepalive | Message):
+            raise ProtocolError("The server sent part of a transaction without its beginning.")
+        return True
+
+    def _check_replayed(self, expected: Begin, event: Event) -> None:
         match event:
-            case Startup() | Relation():
-                self._router.handle(event)
             case Begin() if event == expected:
                 self._replay_began = True
             case Commit() if self._replay_began:

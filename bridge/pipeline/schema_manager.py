@@ -1,21 +1,27 @@
-"""Gives a table its topic and registered schemas, and makes the plans by which its rows are written."""
+"""Gives a table its topic and registered schemas, and makes the routes that its rows take."""
 
 import hashlib
 import hmac
+import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+import fastavro
+
 from bridge.errors import SchemaRefused, SetupError
+from bridge.kafka import formats
 from bridge.pipeline.commit_writer import registry_lost
 from bridge.pipeline.ports import Ports
+from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
 from bridge.records.avro.plan import RowPlan
-from bridge.records.avro.schemas import AvroSchemas, avro_schemas
+from bridge.records.avro.schemas import AvroSchemas, avro_schemas, message_schemas
 from bridge.records.names import collision_key, topic_name
+from bridge.records.routes import MessageEncoder, Route
 from bridge.records.types.codec import Options
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
-from bridge.tables.state import TableState
+from bridge.tables.state import TableState, Topic
 
 
 def hash_key_fingerprint(key: bytes) -> str:
@@ -23,6 +29,8 @@ def hash_key_fingerprint(key: bytes) -> str:
 
 
 class SchemaManager:
+    """Keeps Kafka and the registry in step with the tables' schemas."""
+
     def __init__(
         self, options: Options, selection: Selection, ports: Ports, states: Iterable[TableState]
     ) -> None:
@@ -81,12 +89,22 @@ class SchemaManager:
     def is_settled(self, state: TableState) -> bool:
         return state.schema_fingerprint in self._confirmed
 
-    def plan(
+    def ensure_topics(self, names: Collection[str]) -> None:
+        self._ports.topics.ensure(list(names))
+
+    def topic_today(self, name: str) -> Topic:
+        return self._ports.topics.facts(name).topic
+
+    def has_records(self, name: str) -> bool:
+        return self._ports.topics.has_records(name)
+
+    def route(
         self, state: TableState, wire_columns: Sequence[str], text_columns: frozenset[str] = frozenset()
-    ) -> RowPlan:
+    ) -> Route:
+        """For rows whose cells come in the order of `wire_columns`."""
         if state.topic is None or state.value_schema_id is None:
             raise RuntimeError(f"{state.table} has no topic or schema yet")
-        return RowPlan(
+        plan = RowPlan(
             self.layout(state.schema),
             self.options,
             key_schema_id=state.key_schema_id,
@@ -95,6 +113,20 @@ class SchemaManager:
             wire_columns=wire_columns,
             text_columns=text_columns,
         )
+        return avro_route(plan)
+
+    def message_encoder(self, topic: str) -> MessageEncoder:
+        self._ports.topics.ensure([topic])
+        schemas, register = message_schemas(self.options), self._ports.schemas.register
+        key_id, value_id = register(f"{topic}-key", schemas.key), register(f"{topic}-value", schemas.value)
+        return AvroMessageEncoder(self.options, key_id, value_id)
+
+    def readable_key(self, state: TableState, key: bytes | None) -> object:
+        """A Kafka key of the table, for an error message."""
+        schema = avro_schemas(self.layout(state.schema), self.options).key
+        if key is None or schema is None or formats.schema_id_of(key) != state.key_schema_id:
+            return key and key.hex()
+        return fastavro.schemaless_reader(io.BytesIO(key[formats.HEADER.size :]), schema, None)
 
     def _register(self, old: TableState, state: TableState, layout: Layout, new: AvroSchemas) -> TableState:
         register = self._ports.schemas.register

@@ -41,10 +41,7 @@ class Capture:
 
     @property
     def sends_generated_columns(self) -> bool:
-        return (
-            self.catalog.plugin == "pglogical"
-            or self._connection.info.server_version >= queries.GENERATED_COLUMNS
-        )
+        return self.catalog.plugin.sends_generated_columns(self._connection.info.server_version)
 
     def on(self, catalog: SystemCatalog) -> "Capture":
         """The same capture through another connection, for another thread."""
@@ -53,10 +50,10 @@ class Capture:
         return twin
 
     def check_plugin(self) -> None:
-        if self.catalog.plugin == "pgoutput":
+        if self.catalog.plugin.sends_types:
             return
         if is_superuser(self._connection):
-            self._check_pglogical_is_loaded()
+            self.catalog.plugin.check_server(self._setting)
         elif not may_use_trigger(self._connection):
             raise SetupError(
                 f"pglogical needs an event trigger, which the role {self._connection.info.user} may not create.",
@@ -71,9 +68,11 @@ class Capture:
             with explained("installing the schema walbridge"), connection.transaction():
                 # Several bridges may start at once.
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext('walbridge'), 0)")
-                has_extension = one_value(connection, "SELECT to_regnamespace('pglogical') IS NOT NULL")
+                has_extension = one_value(
+                    connection, "SELECT to_regnamespace(%s) IS NOT NULL", [plugin.extension]
+                )
                 usable = may_use_trigger(connection) and triggers_enabled(connection)
-                if not usable or (plugin == "pglogical" and not has_extension):
+                if not usable or (plugin.extension and not has_extension):
                     connection.execute(installation_sql(connection, plugin, None).encode())
 
     def register(self) -> None:
@@ -87,7 +86,7 @@ class Capture:
                     [
                         self.config.name,
                         self._bridge_id,
-                        self.catalog.plugin,
+                        self.catalog.plugin.name,
                         self.catalog.publications,
                         own,
                         self._patterns,
@@ -109,7 +108,7 @@ class Capture:
                 self.by_trigger = one_value(
                     connection, query, [self.config.name, self._bridge_id, self._patterns]
                 )
-        if self.catalog.plugin == "pglogical" and not self.by_trigger:
+        if not self.catalog.plugin.sends_types and not self.by_trigger:
             raise GapError(
                 "The schema walbridge is gone or no longer lists this bridge, so changes may be missing.",
                 "Run `walbridge rebuild`.",
@@ -117,7 +116,7 @@ class Capture:
         self.check_installation()
 
     def check_installation(self) -> None:
-        if self.catalog.plugin == "pglogical" and not triggers_enabled(self._connection):
+        if not self.catalog.plugin.sends_types and not triggers_enabled(self._connection):
             raise SetupError(
                 "The walbridge event triggers are dropped or disabled, so the types of rows are unknown.",
                 "Run `walbridge init` as a superuser; then `walbridge rebuild` if a table was altered meanwhile.",
@@ -125,7 +124,7 @@ class Capture:
         self.check_publications()
 
     def check_publications(self) -> None:
-        for feed in self.catalog.publications if self.catalog.plugin == "pgoutput" else ():
+        for feed in self.catalog.publications if self.catalog.plugin.uses_pg_publication else ():
             with explained():
                 exists = one_value(
                     self._connection, "SELECT true FROM pg_publication WHERE pubname = %s", [feed]
@@ -190,7 +189,9 @@ class Capture:
             described = next(self.catalog.describe([table_id], measure=True), None)
         if described:
             send_control_message(
-                connection, "pgoutput", control_messages.encode_schema_report(self._bridge_id, described)
+                connection,
+                self.catalog.plugin,
+                control_messages.encode_schema_report(self._bridge_id, described),
             )
         return described is not None
 
@@ -217,17 +218,7 @@ class Capture:
             return False
         return bool(wrong)
 
-    def _check_pglogical_is_loaded(self) -> None:
+    def _setting(self, name: str) -> str | None:
         with explained():
-            preloaded = one_value(self._connection, "SHOW shared_preload_libraries")
-            allowed = one_value(self._connection, "SELECT current_setting('output_plugin_libraries', true)")
-        if "pglogical" not in preloaded:
-            raise SetupError(
-                "The server has not loaded pglogical.",
-                'Install it, add it to shared_preload_libraries and restart; or set postgres.plugin = "pgoutput".',
-            )
-        if allowed is not None and "pglogical_output" not in allowed:
-            raise SetupError(
-                "The server does not allow the plugin pglogical_output.",
-                "Add pglogical_output to output_plugin_libraries, and reload the configuration.",
-            )
+            value: str | None = one_value(self._connection, "SELECT current_setting(%s, true)", [name])
+        return value

@@ -10,11 +10,11 @@ from psycopg import pq
 
 from bridge.errors import ConfigError, SetupError
 from bridge.events import XID_MODULUS
-from bridge.pipeline.ports import ChunkRequest
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
 from bridge.postgres.key_order import KeyComparer, names_an_object
 from bridge.postgres.protocol.copy import is_trailer, strip_header
+from bridge.snapshots.ports import ChunkRequest
 from bridge.tables.schema import TableSchema, quote
 
 _PIECE_BYTES = 1 << 20

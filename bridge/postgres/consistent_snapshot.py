@@ -11,7 +11,6 @@ from psycopg import sql
 
 from bridge.config import Config
 from bridge.errors import SetupError, Unavailable
-from bridge.events import Plugin
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
 from bridge.postgres.chunks import check_row_security, relation_sql
@@ -20,6 +19,7 @@ from bridge.postgres.errors import explained
 from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.key_order import names_an_object
 from bridge.postgres.leadership import leader
+from bridge.postgres.plugins import PGLOGICAL, PGOUTPUT, Plugin
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.snapshots.consistent import Access, SnapshotTable
@@ -47,7 +47,7 @@ def check_bridge(config: Config, *, running: bool) -> Plugin:
             )
         if running and leader(connection, config) is None:
             raise _not_running()
-    return "pgoutput" if slot.plugin == "pgoutput" else "pglogical"
+    return PGOUTPUT if slot.plugin == PGOUTPUT.library else PGLOGICAL
 
 
 def _not_running() -> SetupError:

@@ -1,21 +1,16 @@
-"""Writes notes into the WAL, and signs those that carry SQL."""
+"""Writes control messages into the WAL, and signs those that carry SQL."""
 
 import hashlib
 
-from bridge.events import Plugin
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
+from bridge.postgres.plugins import Plugin
 from bridge.postgres.protocol import control_messages
 
 
-def send_control_message(connection: Connection, plugin: Plugin, note: str) -> None:
+def send_control_message(connection: Connection, plugin: Plugin, message: str) -> None:
     with explained("writing to the WAL"):
-        if plugin == "pglogical":
-            connection.execute("SELECT walbridge.send('pglogical', %s)", [note])
-        else:
-            # With no transaction id the commit would not be flushed, and the stream would bring it late.
-            query = "SELECT pg_logical_emit_message(true, %s, %s::text), pg_current_xact_id()"
-            connection.execute(query, [control_messages.MESSAGE_PREFIX, note])
+        connection.execute(plugin.control_message_sql, [message])
 
 
 def sign(connection: Connection, request: control_messages.SnapshotRequest) -> str:

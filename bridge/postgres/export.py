@@ -9,6 +9,7 @@ from psycopg import errors, sql
 from bridge.config import Config
 from bridge.errors import Unavailable
 from bridge.postgres.connection import Connection, connect
+from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.slots import Export, create_slot
 
 # Its file is gone, which newer servers report as an undefined object, or its exporter is just ending.
@@ -22,7 +23,7 @@ def exported_snapshot(
     name = f"walbridge_export_{secrets.token_hex(6)}"
     with closing(connect(config, pulse, replication="database", **overrides)) as replication:
         with closing(connect(config)) as observer:
-            export = create_slot(replication, observer, name, "pgoutput", temporary=True, patience=patience)
+            export = create_slot(replication, observer, name, PGOUTPUT, temporary=True, patience=patience)
         yield export
 
 

@@ -2,10 +2,10 @@
 
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
-from bridge.events import Plugin
 from bridge.postgres import queries
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
+from bridge.postgres.plugins import PGLOGICAL, PGOUTPUT, PLUGINS, Plugin
 from bridge.tables.schema import quote
 
 _FORMAT_VERSION = 1
@@ -16,10 +16,10 @@ def choose_plugin(connection: Connection, config: Config) -> Plugin:
     if config.postgres.plugin == "pglogical" and config.postgres.publication:
         raise ConfigError("postgres.publication is for pgoutput.", 'Remove it, or set plugin = "pgoutput".')
     if config.postgres.plugin != "auto":
-        return config.postgres.plugin
+        return PLUGINS[config.postgres.plugin]
     with explained():
         installed = one_value(connection, "SELECT true FROM pg_extension WHERE extname = 'pglogical'")
-    return "pglogical" if installed and not config.postgres.publication else "pgoutput"
+    return PGLOGICAL if installed and not config.postgres.publication else PGOUTPUT
 
 
 def is_superuser(connection: Connection) -> bool:
@@ -44,17 +44,13 @@ def triggers_enabled(connection: Connection) -> bool:
 
 def installation_sql(connection: Connection, plugin: Plugin, role: str | None) -> str:
     """All that takes a superuser. `role` is granted what it needs to do the rest."""
-    parts = ["CREATE EXTENSION IF NOT EXISTS pglogical;"] if plugin == "pglogical" else []
+    parts = [f"CREATE EXTENSION IF NOT EXISTS {plugin.extension};"] if plugin.extension else []
     parts.append(queries.install(connection.info.server_version))
     if role:
         functions = ", ".join(f"walbridge.{name}" for name in _GRANTED_FUNCTIONS)
         parts.append(f"GRANT USAGE ON SCHEMA walbridge TO {quote(role)};")
         parts.append(f"GRANT EXECUTE ON FUNCTION {functions} TO {quote(role)};")
-    if role and plugin == "pglogical":
-        parts.append(f"GRANT USAGE ON SCHEMA pglogical TO {quote(role)};")
-        parts.append(
-            f"GRANT SELECT ON pglogical.replication_set, pglogical.replication_set_table TO {quote(role)};"
-        )
+        parts += plugin.grants_sql(role)
     return "\n\n".join(parts)
 
 

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-from bridge.events import Plugin
 from bridge.postgres.connection import OUTPUT_SETTINGS
+from bridge.postgres.plugins import PGLOGICAL, PGOUTPUT, Plugin
 
 _PUBLICATION_DETAILS = 150000
 GENERATED_COLUMNS = 180000
@@ -23,7 +23,7 @@ def _describe(plugin: Plugin, version: int, table: str, publication_names: str, 
         "WHERE s.pnpubid = p.oid AND a.oid = ANY (r.lineage))"
     )
     publications = _fill(
-        f"feeds_{plugin}",
+        f"feeds_{plugin.name}",
         feed_names=publication_names,
         row_filter="pg_get_expr(m.prqual, m.prrelid)" if detailed else "NULL::text",
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
@@ -48,14 +48,10 @@ def describe_type() -> str:
 
 @cache
 def survey(plugin: Plugin, version: int) -> str:
-    memberships = {
-        "pglogical": "SELECT set_reloid::oid, set_id::int8 FROM pglogical.replication_set_table",
-        "pgoutput": "SELECT prrelid, oid::int8 FROM pg_publication_rel",
-    }
     by_schema = "(SELECT sum(oid::int8) FROM pg_publication_namespace)"
     return _fill(
         "survey",
-        memberships=memberships[plugin],
+        memberships=plugin.memberships_sql,
         schema_memberships=by_schema if version >= _PUBLICATION_DETAILS else "NULL",
     )
 
@@ -77,8 +73,8 @@ def install(version: int) -> str:
     return _fill(
         "install",
         pinned=" ".join(f"SET {name} = {value}" for name, value in OUTPUT_SETTINGS.items()),
-        describe_pglogical=_describe("pglogical", version, "wanted", "bridge.feeds", "true"),
-        describe_pgoutput=_describe("pgoutput", version, "wanted", "bridge.feeds", "true"),
+        describe_pglogical=_describe(PGLOGICAL, version, "wanted", "bridge.feeds", "true"),
+        describe_pgoutput=_describe(PGOUTPUT, version, "wanted", "bridge.feeds", "true"),
         with_options=options(inserts_only=False),
         with_insert_options=options(inserts_only=True),
     )

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from psycopg import pq, sql
 
 from bridge.errors import SetupError, Unavailable
-from bridge.events import Plugin
 from bridge.lsn import parse_lsn
-from bridge.pipeline.recovery import Slot
-from bridge.pipeline.stats import SlotUsage
+from bridge.pipeline.recovery import Slot, SlotUsage
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
+from bridge.postgres.plugins import Plugin
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +131,7 @@ def create_slot(
     command = sql.SQL("CREATE_REPLICATION_SLOT {} {} LOGICAL {} {}").format(
         sql.Identifier(name),
         sql.SQL("TEMPORARY" if temporary else ""),
-        sql.Identifier("pglogical_output" if plugin == "pglogical" else plugin),
+        sql.Identifier(plugin.library),
         sql.SQL("(SNAPSHOT 'export', FAILOVER true)" if failover else "EXPORT_SNAPSHOT"),
     )
     started = time.monotonic()

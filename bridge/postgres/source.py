@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import psycopg
 
 from bridge.config import Config
-from bridge.pipeline.ports import Chunk, ChunkRequest
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
@@ -17,6 +16,7 @@ from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
 from bridge.postgres.slots import Export, SlotTooSlow
+from bridge.snapshots.ports import Chunk, ChunkRequest
 from bridge.tables.drift import reads_alike
 from bridge.tables.schema import PgType, TableSchema
 

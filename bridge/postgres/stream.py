@@ -13,6 +13,7 @@ from psycopg import pq, sql
 
 from bridge.errors import Unavailable
 from bridge.lsn import format_lsn, parse_lsn
+from bridge.pipeline.ports import StreamFormat
 from bridge.pipeline.recovery import Server
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
@@ -44,7 +45,8 @@ def identify(connection: Connection) -> Server:
 class ReplicationStream:
     """A thread of its own keeps answering the server, however long the caller waits for Kafka."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, stream_format: StreamFormat) -> None:
+        self.format = stream_format
         self.sent_at = 0
         self._connection = connection
         self._pgconn = connection.pgconn
@@ -56,13 +58,13 @@ class ReplicationStream:
         self._confirmed = 0
         self._ended = False
 
-    def start(self, slot: str, lsn: int, confirmed: int, options: dict[str, str]) -> None:
+    def start(self, slot: str, lsn: int, options: dict[str, str]) -> None:
         connection = self._connection
         pairs = (sql.SQL("{} {}").format(sql.Identifier(name), value) for name, value in options.items())
         command = sql.SQL("START_REPLICATION SLOT {} LOGICAL {} ({})").format(
             sql.Identifier(slot), sql.SQL(format_lsn(lsn)), sql.SQL(", ").join(pairs)
         )
-        self._confirmed = confirmed
+        self._confirmed = lsn
         with explained("starting replication"):
             encoded = command.as_bytes(connection)
             # Values arrive unconverted, so that bad bytes are ours to report, with their table and key.

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from bridge.config import Config
-from bridge.events import Plugin
 from bridge.postgres import queries
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import Locked, explained
+from bridge.postgres.plugins import Plugin
 from bridge.tables.describe import Json, Types, schema_from
 from bridge.tables.schema import PgType, TableName, TableSchema
 
@@ -30,6 +30,8 @@ def publication_names(config: Config) -> list[str]:
 
 
 class SystemCatalog:
+    """Reads pg_catalog. What it says is today's, which may be newer than the WAL being read."""
+
     def __init__(self, connection: Connection, config: Config, plugin: Plugin) -> None:
         self.connection = connection
         self.plugin = plugin

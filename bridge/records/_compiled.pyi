@@ -1,3 +1,3 @@
-from bridge.records import twin
+from bridge.records.transcoder import TranscoderClass
 
-class Transcoder(twin.Transcoder): ...
+CompiledTranscoder: TranscoderClass

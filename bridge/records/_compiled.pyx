@@ -1,9 +1,9 @@
 # cython: language_level=3, cdivision=True, auto_pickle=False
 """Wire bytes to Avro bytes, with no Python object for an ordinary value.
 
-This is a shortcut through `twin.Transcoder` and shares its state. It takes Begin, Commit and common
-rows. A value with no fast conversion goes to its column's codec. Any other frame, and anything
-malformed, is declined before it has had an effect and goes to the twin, which raises every error.
+This fuses the twin's steps for Begin, Commit and common rows. A value with no fast conversion goes to its
+column's codec. Any other frame, and anything malformed, is declined before it has had an effect and goes to
+the twin, which raises every error.
 """
 
 cimport cython
@@ -20,10 +20,11 @@ from libc.string cimport memcmp, memcpy
 import codecs
 
 from bridge import __version__
-from bridge.records import twin
+from bridge.records.avro.encoder import AvroEncoder
 from bridge.records.avro.envelope import CONNECTOR
 from bridge.errors import TextValuesNeeded
-from bridge.events import Datum
+from bridge.events import Begin, Datum
+from bridge.records.twin import PythonTranscoder
 
 include "_buffers.pxi"
 include "_numbers.pxi"
@@ -78,15 +79,15 @@ cdef inline int put_quoted_lsn(Writer* out, int64_t lsn, int digits) except -1:
 
 @cython.final
 cdef class Tally:
-    """Appends to a Bucket, and keeps its counts in C until the bucket is drained."""
+    """Appends to a PartitionBatch, and keeps its counts in C until the end of the call."""
 
-    cdef object bucket
+    cdef object batch
     cdef list keys, values
     cdef Py_ssize_t operations[4]
     cdef Py_ssize_t largest
 
-    def __cinit__(self, bucket):
-        self.bucket, self.keys, self.values = bucket, bucket.keys, bucket.values
+    def __cinit__(self, batch):
+        self.batch, self.keys, self.values = batch, batch.keys, batch.values
 
     cdef inline int append(self, bytes key, bytes value) except -1:
         cdef Py_ssize_t size = (0 if key is None else len(key)) + (0 if value is None else len(value))
@@ -97,21 +98,41 @@ cdef class Tally:
 
     cdef int settle(self) except -1:
         cdef int operation
-        self.bucket.largest = max(self.bucket.largest, self.largest)
+        self.batch.largest = max(self.batch.largest, self.largest)
         for operation in range(4):
             if self.operations[operation]:
-                self.bucket.count(chr(OP_LETTERS[operation]), self.operations[operation])
+                self.batch.count(chr(OP_LETTERS[operation]), self.operations[operation])
         return 0
 
 
-cdef class Shortcut:
-    # The attributes of `twin.Transcoder` and `Position`, which read and write these very fields.
-    cdef public int64_t end_lsn, total_order
-    cdef public int64_t _commit_lsn, _commit_time, _xid, _last_commit_lsn, _last_commit_time, _last_xid
-    cdef public bint muted, _in_transaction, _in_snapshot, _origin_may_follow, _has_committed
-    cdef public object _origin, _plugin
-    cdef public list _xids
-    cdef public dict _orders, _bindings
+@cython.final
+cdef class Binding:
+    # None where the relation's rows are dropped.
+    cdef Plan plan
+    cdef bint watched
+
+
+cdef struct Transaction:
+    int64_t commit_lsn
+    int64_t commit_time
+    int64_t xid
+
+
+@cython.final
+cdef class CompiledTranscoder:
+    """A `Transcoder`. Each call copies the tracker's state into C, and writes it back before Python needs it."""
+
+    cdef object twin, tracker, buffer
+    cdef bint pglogical
+    cdef dict bindings
+
+    # The copy. `at` is the open transaction, or else the snapshot.
+    cdef Transaction at, last
+    cdef int64_t end_lsn, total_order
+    cdef bint in_transaction, in_snapshot, origin_may_follow, muted, began, committed
+    cdef object origin
+    cdef list xids
+    cdef dict topic_orders
 
     # By topic, then by partition.
     cdef dict tallies
@@ -121,65 +142,60 @@ cdef class Shortcut:
     cdef Writer common
     cdef Py_ssize_t bounds[<int>STRETCHES + 1]
 
-    def __cinit__(self):
-        self.tallies = {}
+    def __cinit__(self, writer, plugin, encoding):
+        self.twin = PythonTranscoder(writer, plugin, encoding)
+        self.tracker, self.buffer = writer.transactions, writer.buffer
+        self.pglogical = plugin == "pglogical"
+        self.bindings, self.tallies = {}, {}
 
     def __dealloc__(self):
         release(&self.scratch)
         release(&self.common)
 
+    def bind(self, relation_id, route):
+        cdef Binding binding = Binding()
+        self.unbind(relation_id)
+        self.twin.bind(relation_id, route)
+        if route is not None:
+            binding.plan, binding.watched = compiled_plan(route), route.watched
+        if route is None or binding.plan is not None:
+            self.bindings[relation_id] = binding
+
+    def unbind(self, relation_id):
+        self.twin.unbind(relation_id)
+        self.bindings.pop(relation_id, None)
+
     def feed(self, frames, Py_ssize_t start, int64_t now_us, bint stop_at_commit=False):
-        cdef bint pglogical = self._plugin == "pglogical"
-        cdef Py_ssize_t index
-        cdef Py_buffer view
-        cdef Reader reader
-        cdef int outcome
-        self.common.size = 0
-        for index in range(start, len(frames)):
-            frame = frames[index]
-            PyObject_GetBuffer(frame, &view, PyBUF_SIMPLE)
-            try:
-                reader = reader_of(view.buf, view.len)
-                outcome = self.try_frame(&reader, pglogical, now_us)
-            except (ValueError, TextValuesNeeded):
-                outcome = DECLINED
-            finally:
-                PyBuffer_Release(&view)
-            if outcome == DECLINED:
-                step = self._step(frame, now_us)
-                self.common.size = 0
-                if step is twin.Step.LEFT_TO_CALLER:
+        cdef Py_ssize_t index = start, end = len(frames)
+        try:
+            while index < end:
+                index = self.feed_fused(frames, index, now_us, stop_at_commit)
+                if index == end or (stop_at_commit and self.committed):
                     return index
-                outcome = COMMITTED if step is twin.Step.COMMITTED else HANDLED
-            if outcome == COMMITTED and stop_at_commit:
-                return index + 1
-        return len(frames)
+                if not self.twin.feed([frames[index]], 0, now_us):
+                    return index
+                index += 1
+                # The twin handles no frame outside a transaction but a Begin, so this one was a Commit.
+                if stop_at_commit and self.tracker.transaction is None:
+                    return index
+            return end
+        finally:
+            self.settle()
 
-    def write_copy_rows(self, plan, rows, str marker, int64_t now_us):
-        cdef Plan compiled = compiled_plan(plan)
-        cdef int64_t lsn = NO_LSN if marker == "incremental" else self._commit_lsn
-        cdef bint positioned = (self._in_transaction or self._in_snapshot) and self._commit_lsn >= 0
-        cdef bint written
-        cdef Py_buffer view
-        cdef Reader reader
-        if positioned:
-            self.write_common(marker, now_us)
-        for row in rows:
-            PyObject_GetBuffer(row, &view, PyBUF_SIMPLE)
-            try:
-                reader = reader_of(view.buf, view.len)
-                written = positioned and compiled.read_copy_row(&reader, &self.new)
-                if written:
-                    self.write(compiled, READ, NULL, False, &self.new, lsn)
-            except (ValueError, TextValuesNeeded):
-                written = False
-            finally:
-                PyBuffer_Release(&view)
-            if not written:
-                twin.Transcoder.write_copy_rows(self, plan, [row], marker, now_us)
+    def write_copy_rows(self, route, rows, str marker, int64_t now_us):
+        cdef Plan plan = compiled_plan(route)
+        cdef Py_ssize_t index = 0, end = len(rows)
+        try:
+            while index < end:
+                if plan is not None:
+                    index = self.copy_fused(plan, rows, index, marker, now_us)
+                self.twin.write_copy_rows(route, rows[index : index + 1], marker, now_us)
+                index += 1
+        finally:
+            self.settle()
 
-    def copy_keys(self, plan, rows):
-        cdef Plan compiled = compiled_plan(plan)
+    def copy_keys(self, route, rows):
+        cdef Plan plan = compiled_plan(route)
         cdef list keys = []
         cdef Py_buffer view
         cdef Reader reader
@@ -187,25 +203,100 @@ cdef class Shortcut:
             PyObject_GetBuffer(row, &view, PyBUF_SIMPLE)
             try:
                 reader = reader_of(view.buf, view.len)
-                if compiled.read_copy_row(&reader, &self.new):
-                    keys.append(compiled.key_of(&self.scratch, &self.new))
+                if plan is not None and plan.read_copy_row(&reader, &self.new):
+                    keys.append(plan.key_of(&self.scratch, &self.new))
                     continue
             except (ValueError, TextValuesNeeded):
                 pass
             finally:
                 PyBuffer_Release(&view)
-            keys += twin.Transcoder.copy_keys(self, plan, [row])
+            keys += self.twin.copy_keys(route, [row])
         return keys
 
-    def drain(self):
+    cdef Py_ssize_t feed_fused(self, frames, Py_ssize_t start, int64_t now_us, bint stop_at_commit) except -1:
+        """Returns the index of the first frame that it declined or did not reach."""
+        cdef Py_ssize_t index
+        cdef Py_buffer view
+        cdef Reader reader
+        cdef int outcome
+        self.load()
+        try:
+            for index in range(start, len(frames)):
+                PyObject_GetBuffer(frames[index], &view, PyBUF_SIMPLE)
+                try:
+                    reader = reader_of(view.buf, view.len)
+                    outcome = self.try_frame(&reader, self.pglogical, now_us)
+                except (ValueError, TextValuesNeeded):
+                    outcome = DECLINED
+                finally:
+                    PyBuffer_Release(&view)
+                if outcome == DECLINED:
+                    return index
+                if outcome == COMMITTED and stop_at_commit:
+                    return index + 1
+            return len(frames)
+        finally:
+            self.store()
+
+    cdef Py_ssize_t copy_fused(self, Plan plan, rows, Py_ssize_t start, str marker, int64_t now_us) except -1:
+        """Returns the index of the first row that it declined, or the end."""
+        cdef Py_ssize_t index
+        cdef Py_buffer view
+        cdef Reader reader
+        self.load()
+        if not (self.in_transaction or self.in_snapshot) or self.at.commit_lsn < 0:
+            return start
+        cdef int64_t lsn = NO_LSN if marker == "incremental" else self.at.commit_lsn
+        self.write_common(marker, now_us)
+        try:
+            for index in range(start, len(rows)):
+                PyObject_GetBuffer(rows[index], &view, PyBUF_SIMPLE)
+                try:
+                    reader = reader_of(view.buf, view.len)
+                    if not plan.read_copy_row(&reader, &self.new):
+                        return index
+                    self.write(plan, READ, NULL, False, &self.new, lsn)
+                except (ValueError, TextValuesNeeded):
+                    return index
+                finally:
+                    PyBuffer_Release(&view)
+            return len(rows)
+        finally:
+            self.store()
+
+    cdef int load(self) except -1:
+        tracker = self.tracker
+        self.in_transaction, self.in_snapshot = tracker.transaction is not None, tracker.snapshot is not None
+        if self.in_transaction or self.in_snapshot:
+            at = tracker.transaction or tracker.snapshot
+            self.at = Transaction(at.commit_lsn, at.commit_time, at.xid)
+        self.end_lsn, self.xids = tracker.end_lsn, tracker.xids
+        self.total_order, self.topic_orders = tracker.total_order, tracker.topic_orders
+        self.origin_may_follow, self.origin, self.muted = tracker.origin_may_follow, tracker.origin, tracker.muted
+        self.began = self.committed = False
+        self.common.size = 0
+        return 0
+
+    cdef int store(self) except -1:
+        tracker = self.tracker
+        if self.committed:
+            tracker.last_transaction = Begin(self.last.commit_lsn, self.last.commit_time, self.last.xid)
+            tracker.transaction, tracker.end_lsn = None, self.end_lsn
+        if self.began and self.in_transaction:
+            tracker.transaction = Begin(self.at.commit_lsn, self.at.commit_time, self.at.xid)
+        tracker.total_order, tracker.topic_orders = self.total_order, self.topic_orders
+        tracker.origin_may_follow, tracker.origin, tracker.muted = self.origin_may_follow, self.origin, self.muted
+        return 0
+
+    cdef int settle(self) except -1:
         cdef Tally tally
         for by_partition in self.tallies.values():
             for tally in by_partition.values():
                 tally.settle()
-        self.tallies = {}
+        self.tallies.clear()
         if self.scratch.capacity > KEPT_CAPACITY:
             release(&self.scratch)
-        return twin.Transcoder.drain(self)
+        return 0
 
     cdef int try_frame(self, Reader* frame, bint pglogical, int64_t now_us) except -1:
         expect(frame, c'w')
@@ -220,8 +311,8 @@ cdef class Shortcut:
             return self.try_begin(frame)
         if kind == c'C':
             return self.try_commit(frame)
-        if kind in b"IUD" and self._in_transaction and self.try_change(frame, kind, pglogical, lsn, now_us):
-            self._origin_may_follow = False
+        if kind in b"IUD" and self.in_transaction and self.try_change(frame, kind, pglogical, lsn, now_us):
+            self.origin_may_follow = False
             return HANDLED
         return DECLINED
 
@@ -229,12 +320,12 @@ cdef class Shortcut:
         cdef int64_t commit_lsn = read_lsn(frame)
         cdef int64_t commit_time = read_commit_time(frame)
         cdef int64_t xid = read_u32(frame)
-        if not finished(frame) or self._in_transaction or self._in_snapshot:
+        if not finished(frame) or self.in_transaction or self.in_snapshot:
             return DECLINED
-        self._commit_lsn, self._commit_time, self._xid = commit_lsn, commit_time, xid
+        self.at = Transaction(commit_lsn, commit_time, xid)
         self.total_order = 0
-        self._orders = {}
-        self._in_transaction = self._origin_may_follow = True
+        self.topic_orders = {}
+        self.began = self.in_transaction = self.origin_may_follow = True
         self.common.size = 0
         return HANDLED
 
@@ -242,18 +333,18 @@ cdef class Shortcut:
         cdef int64_t commit_lsn = read_lsn(frame)
         cdef int64_t end_lsn = read_lsn(frame)
         read_commit_time(frame)
-        if not finished(frame) or not self._in_transaction or commit_lsn != self._commit_lsn:
+        if not finished(frame) or not self.in_transaction or commit_lsn != self.at.commit_lsn:
             return DECLINED
-        self._last_commit_lsn, self._last_commit_time, self._last_xid = commit_lsn, self._commit_time, self._xid
-        self._has_committed = True
-        self._xids.append(self._xid)
+        self.last = self.at
+        self.committed = True
+        self.xids.append(self.at.xid)
         self.end_lsn = end_lsn
-        self._in_transaction = self._origin_may_follow = self.muted = False
-        self._origin = None
+        self.in_transaction = self.origin_may_follow = self.muted = False
+        self.origin = None
         return COMMITTED
 
     cdef bint try_change(self, Reader* frame, uint8_t kind, bint pglogical, int64_t lsn, int64_t now_us) except -1:
-        cdef tuple binding = self._bindings.get(read_u32(frame))
+        cdef Binding binding = self.bindings.get(read_u32(frame))
         cdef Row* old = NULL
         cdef Row* new = NULL
         cdef bint key_only = kind != c'I' and accept(frame, c'K')
@@ -270,15 +361,15 @@ cdef class Shortcut:
                 return False
         if not finished(frame) or not (old or new):
             return False
-        if binding[0] is None:
+        if binding.plan is None:
             return True
 
-        cdef Plan plan = compiled_plan(binding[0])
+        cdef Plan plan = binding.plan
         if (old and old.width != plan.width) or (new and new.width != plan.width):
             return False
         if self.muted:
             return True
-        if new != NULL and new.has_unchanged and binding[1]:
+        if new != NULL and new.has_unchanged and binding.watched:
             return False
         if old and new:
             for index in range(plan.width if new.has_unchanged else 0):
@@ -296,10 +387,10 @@ cdef class Shortcut:
     cdef int write_common(self, str marker, int64_t now_us) except -1:
         """Encodes what envelope.py derives from the position and the time alone."""
         cdef Writer* out = &self.common
-        cdef int xid_digits = count_digits(self._xid)
-        cdef int lsn_digits = count_digits(self._commit_lsn)
+        cdef int xid_digits = count_digits(self.at.xid)
+        cdef int lsn_digits = count_digits(self.at.commit_lsn)
         out.size = 0
-        put_long(out, floor_divide(self._commit_time, 1000))
+        put_long(out, floor_divide(self.at.commit_time, 1000))
         put_branch(out, 0)
         put_string(out, marker)
 
@@ -309,27 +400,27 @@ cdef class Shortcut:
         put_byte(out, c',')
 
         self.bounds[<int>FINE_TIMES] = out.size
-        put_optional_long(out, self._commit_time)
-        put_optional_long(out, self._commit_time * 1000)
+        put_optional_long(out, self.at.commit_time)
+        put_optional_long(out, self.at.commit_time * 1000)
 
         self.bounds[<int>TRANSACTION_XID] = out.size
-        put_optional_long(out, self._xid, self._xid != 0 and marker == "false")
+        put_optional_long(out, self.at.xid, self.at.xid != 0 and marker == "false")
 
         self.bounds[<int>XMIN_TO_TRANSACTION_ID] = out.size
         put_branch(out, 0)
-        if self._origin is None:
+        if self.origin is None:
             put_branch(out, 0)
             put_branch(out, 0)
         else:
             put_branch(out, 1)
-            put_string(out, self._origin.name)
-            put_optional_long(out, self._origin.lsn)
-        put_long(out, self._commit_lsn)
+            put_string(out, self.origin.name)
+            put_optional_long(out, self.origin.lsn)
+        put_long(out, self.at.commit_lsn)
         put_branch(out, 1)
         put_long(out, xid_digits + 1 + lsn_digits)
-        put_digits(out, self._xid, xid_digits)
+        put_digits(out, self.at.xid, xid_digits)
         put_byte(out, c':')
-        put_digits(out, self._commit_lsn, lsn_digits)
+        put_digits(out, self.at.commit_lsn, lsn_digits)
 
         self.bounds[<int>PROCESSING_TIMES] = out.size
         put_optional_long(out, floor_divide(now_us, 1000))
@@ -366,7 +457,7 @@ cdef class Shortcut:
     ) except -1:
         cdef Writer* out = &self.scratch
         cdef bytes key = plan.key_of(out, after if after else before)
-        cdef int64_t order = self._orders.get(plan.topic, 0)
+        cdef int64_t order = self.topic_orders.get(plan.topic, 0)
         out.size = 0
         put_encoded(out, plan.value_header)
         cdef dict before_overflow = plan.put_image(out, before, key_only)
@@ -381,24 +472,20 @@ cdef class Shortcut:
         put_overflow(out, before_overflow)
 
         # The row is sound; from here on the state changes.
-        cdef Tally tally = self.tally(plan.topic, 0 if key is None else (murmur2(key) & INT32_MAX) % plan.partitions)
+        cdef Tally tally = self.tally(plan, 0 if key is None else (murmur2(key) & INT32_MAX) % plan.partitions)
         tally.append(key, contents(out))
         if operation == DELETE and key is not None:
             tally.append(key, None)
         tally.operations[<int>operation] += 1
         self.total_order += 1
-        self._orders[plan.topic] = order + 1
+        self.topic_orders[plan.topic] = order + 1
         return 0
 
-    cdef inline Tally tally(self, str topic, object partition):
-        cdef dict by_partition = self.tallies.get(topic)
+    cdef inline Tally tally(self, Plan plan, object partition):
+        cdef dict by_partition = self.tallies.get(plan.topic)
         if by_partition is None:
-            by_partition = self.tallies[topic] = {}
+            by_partition = self.tallies[plan.topic] = {}
         cdef Tally tally = by_partition.get(partition)
         if tally is None:
-            tally = by_partition[partition] = Tally(self._batch(topic, partition))
+            tally = by_partition[partition] = Tally(self.buffer.batch(plan.table, plan.topic, partition))
         return tally
-
-
-class Transcoder(Shortcut, twin.Transcoder):
-    """The twin, with `feed`, `write_copy_rows`, `copy_keys` and `drain` compiled."""

@@ -152,6 +152,7 @@ cdef class Plan:
     cdef int width
     cdef uint32_t partitions
     cdef bint utf8
+    cdef object table
     cdef str topic
     cdef bytes key_header, value_header, copy_kinds
     # Stretches of the source block that never change.
@@ -180,6 +181,7 @@ cdef class Plan:
         self.width = len(plan.wire_columns)
         self.partitions = plan.partitions
         self.utf8 = codecs.lookup(plan.options.encoding).name == "utf-8"
+        self.table = plan.table
         self.topic = plan.topic
         self.key_header = plan.key_header
         self.value_header = plan.value_header
@@ -293,11 +295,14 @@ cdef inline int put_overflow(Writer* out, dict overflow) except -1:
     return put_byte(out, 0)
 
 
-cdef inline Plan compiled_plan(object plan):
-    compiled = plan.compiled
-    if compiled is None:
-        compiled = plan.compiled = Plan(plan)
-    return compiled
+cdef Plan compiled_plan(object route):
+    """None for a route that only the twin can follow."""
+    if len(route.outputs) != 1 or type(route.outputs[0].encoder) is not AvroEncoder:
+        return None
+    plan = route.outputs[0].encoder.plan
+    if plan.compiled is None:
+        plan.compiled = Plan(plan)
+    return plan.compiled
 
 
 cdef inline uint32_t murmur2(bytes key) noexcept:

@@ -4,6 +4,8 @@ import struct
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from bridge.tables.schema import TableName
+
 Headers: TypeAlias = list[tuple[str, bytes]]
 
 _SEED = 0x9747B28C
@@ -15,6 +17,8 @@ _UINT32 = 0xFFFFFFFF
 class PartitionBatch:
     """The records for one partition, in order. A value of None is a tombstone."""
 
+    # None for logical messages.
+    table: TableName | None
     topic: str
     partition: int
     keys: list[bytes | None] = field(default_factory=list)
@@ -36,6 +40,23 @@ class PartitionBatch:
 
     def count(self, op: str, changes: int = 1) -> None:
         self.operations[op] = self.operations.get(op, 0) + changes
+
+
+class BatchBuffer:
+    """The records that have been encoded and not yet given to the producer."""
+
+    def __init__(self) -> None:
+        self._batches: dict[tuple[str, int], PartitionBatch] = {}
+
+    def batch(self, table: TableName | None, topic: str, partition: int) -> PartitionBatch:
+        batch = self._batches.get((topic, partition))
+        if batch is None:
+            batch = self._batches[topic, partition] = PartitionBatch(table, topic, partition)
+        return batch
+
+    def drain(self) -> list[PartitionBatch]:
+        batches, self._batches = self._batches, {}
+        return list(batches.values())
 
 
 def partition_for(key: bytes | None, partitions: int) -> int:

@@ -7,16 +7,18 @@ from bridge.config import Config
 from bridge.errors import SetupError
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.kafka.state import read_state
-from bridge.pipeline import recovery
+from bridge.pipeline import recovery, startup
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
 from bridge.postgres.installation import choose_plugin, installation_sql
+from bridge.postgres.plugins import PGOUTPUT, PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.connections import open_connections
-from bridge.runtime.prepare import Handover, prepare
+from bridge.runtime.database import LeaderDatabase
+from bridge.runtime.prepare import Handover
 from bridge.runtime.process import ProcessState
 from bridge.tables.lookup import choose
 from bridge.tables.schema import TableName, quote
@@ -33,21 +35,21 @@ def initialize(config: Config, handover: Handover | None = None) -> bool:
             _check_prepared(config, connection, checkpoint)
             return False
     with open_connections(config, ProcessState(), "give way") as connections:
-        if connections.checkpoint and connections.checkpoint.phase == "streaming":
+        if connections.stored.streaming:
             return False
-        prepare(connections, handover=handover)
+        startup.set_up(config, LeaderDatabase(connections, handover), connections.stored)
     return True
 
 
 def rebuild(config: Config) -> None:
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
-        prepare(connections, rebuild=True)
+        startup.set_up(config, LeaderDatabase(connections), connections.stored, rebuild=True)
 
 
 def drop(config: Config) -> None:
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
-        checkpoint = connections.checkpoint
-        plugin = checkpoint.plugin if checkpoint else choose_plugin(connections.control, config)
+        checkpoint = connections.stored.checkpoint
+        plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connections.control, config)
         capture = Capture(SystemCatalog(connections.control, config, plugin), config, "")
         slots.drop_slot(connections.control, config.slot)
         capture.remove()
@@ -64,7 +66,7 @@ def sql_for_a_dba(config: Config) -> str:
         selection = Selection(config, plugin)
         tables = [
             seen.table
-            for seen in SystemCatalog(connection, config, "pgoutput").survey()
+            for seen in SystemCatalog(connection, config, PGOUTPUT).survey()
             if selection.wants(seen.table)
         ]
         statements = [
@@ -98,5 +100,5 @@ def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoi
         recovery.check_origin(checkpoint, identify(replication))
     if slots.find_slot(connection, config.slot) is None:
         raise recovery.gap("The replication slot is gone")
-    if checkpoint.plugin == "pglogical":
-        Capture(SystemCatalog(connection, config, "pglogical"), config, checkpoint.bridge_id).install()
+    if not (plugin := PLUGINS[checkpoint.plugin]).sends_types:
+        Capture(SystemCatalog(connection, config, plugin), config, checkpoint.bridge_id).install()

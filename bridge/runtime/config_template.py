@@ -84,7 +84,7 @@ def write_config_template(file: Path, dsn: str) -> str:
     text = _TEMPLATE.format(
         name=_toml(name),
         dsn=_toml(public_dsn),
-        plugin=_toml(plugin),
+        plugin=_toml(plugin.name),
         tables=_toml([str(TableName(schema, "x")).removesuffix("x") + "*" for schema in schemas]),
         left_out=_left_out(unfit),
     )

@@ -7,40 +7,37 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
 from bridge.config import Config
-from bridge.errors import GapError
-from bridge.events import Plugin
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.kafka.clients import Clients
 from bridge.kafka.publisher import Publisher
 from bridge.kafka.registry import Registry
-from bridge.kafka.state import StateReader
+from bridge.kafka.state import LastCommit, StateReader
 from bridge.kafka.topics import KafkaTopics
-from bridge.pipeline import recovery
+from bridge.pipeline import recovery, startup
 from bridge.pipeline.commit_writer import registry_lost
-from bridge.pipeline.ports import Ports
+from bridge.pipeline.ports import Ports, StoredState
 from bridge.postgres import leadership, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
 from bridge.postgres.errors import explained
 from bridge.postgres.source import PostgresSource
 from bridge.postgres.stream import identify
-from bridge.records.types.codec import Options
 from bridge.records.types.encodings import python_encoding
 from bridge.runtime.process import ProcessState
 from bridge.tables.schema import TableName
-from bridge.tables.selection import Selection
 from bridge.tables.state import TableState
-from bridge.tables.tracker import TableTracker
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class Connections:
+    """Lasts for one attempt. After any error all of it is closed, and opened anew."""
+
     config: Config
     process_state: ProcessState
-    # Closes whatever is opened for as long as the link lasts.
+    # Closes whatever is opened for as long as these connections last.
     resources: ExitStack
     control: Connection
     replication: Connection
@@ -49,8 +46,7 @@ class Connections:
     topics: KafkaTopics
     publisher: Publisher
     registry: Registry
-    checkpoint: Checkpoint | None
-    states: dict[TableName, TableState]
+    stored: StoredState
 
     @property
     def server_encoding(self) -> str:
@@ -63,16 +59,28 @@ class Connections:
         self.resources.enter_context(closing(source))
         return Ports(time, source, self.publisher, self.topics, self.registry)
 
-    def tables(self, ports: Ports, plugin: Plugin) -> TableTracker:
-        config, hash_key = self.config, self.config.columns.hash_key
-        options = Options(
-            name=config.name,
-            profile=config.format.profile,
-            database=self.server.database,
-            encoding=python_encoding(self.server_encoding),
-            hash_key=hash_key.get_secret_value().encode() if hash_key else b"",
-        )
-        return TableTracker(config, Selection(config, plugin), options, ports, self.states)
+
+class KafkaStateStore:
+    """The `StateStore` port: the bridge's own topics, and the producer that fences their earlier writers."""
+
+    def __init__(self, reader: StateReader, publisher: Publisher, lease: leadership.Lease) -> None:
+        # What the last `checkpoint` call found.
+        self.last_commit: LastCommit | None = None
+        self._reader = reader
+        self._publisher = publisher
+        self._lease = lease
+
+    def fence(self) -> None:
+        # Only the leader may fence.
+        self._lease.renew()
+        self._publisher.fence()
+
+    def checkpoint(self, *, fenced: bool) -> Checkpoint | None:
+        self.last_commit = self._reader.last_commit(fenced=fenced)
+        return self.last_commit.checkpoint if self.last_commit else None
+
+    def tables(self) -> dict[TableName, TableState]:
+        return self._reader.tables(fenced=True)
 
 
 @contextmanager
@@ -80,11 +88,10 @@ def open_connections(
     config: Config, process_state: ProcessState, stance: leadership.Stance, *, trusting: bool = True
 ) -> Iterator[Connections]:
     """Leads, fences, and reads what was committed. Unless `trusting`, that is about to be replaced."""
-    stats = process_state.stats
 
     def standing_by() -> None:
-        if stance == "wait" and stats.phase != "standby":
-            stats.phase = "standby"
+        if stance == "wait" and process_state.phase != "standby":
+            process_state.enter("standby")
             log.info("another instance leads; standing by")
         process_state.pulse()
 
@@ -92,7 +99,7 @@ def open_connections(
     with explained(), ExitStack() as resources:
         control = resources.enter_context(closing(connect(config, process_state.pulse)))
         slots.check_wal_level(control)
-        stats.slot = slots.slot_usage(control, config.slot)[1]
+        process_state.slot_measured(slots.slot_usage(control, config.slot)[1])
         registry = resources.enter_context(closing(Registry(config.registry, process_state.pulse)))
         registry.compatibility()
         clients = Clients(config, process_state.pulse)
@@ -106,18 +113,10 @@ def open_connections(
         lease = resources.enter_context(closing(leadership.Lease(replication)))
         slots.wait_until_free(control, config.slot)
         publisher = resources.enter_context(closing(Publisher(clients, topics.check_not_replaced)))
-        reader = StateReader(clients, topics)
-        # A bridge of the same name on another database is refused before it can fence the rightful one.
-        earlier = reader.last_commit(fenced=False) if trusting else None
-        if earlier and earlier.checkpoint.phase == "streaming":
-            recovery.check_origin(earlier.checkpoint, server)
-        lease.renew()
-        publisher.fence()
-        last = reader.last_commit(fenced=True)
-        states = reader.tables(fenced=True)
-        if trusting and last and last.checkpoint.phase == "streaming":
-            _check_whole(config, registry, last.checkpoint, last.schema_id, len(states))
-        checkpoint = last.checkpoint if last else None
+        store = KafkaStateStore(StateReader(clients, topics), publisher, lease)
+        stored = startup.recover(config, store, server, trusting=trusting)
+        if trusting and stored.streaming and store.last_commit:
+            _check_registry(config, registry, store.last_commit.schema_id)
         yield Connections(
             config,
             process_state,
@@ -129,20 +128,11 @@ def open_connections(
             topics,
             publisher,
             registry,
-            checkpoint,
-            states,
+            stored,
         )
 
 
-def _check_whole(
-    config: Config, registry: Registry, checkpoint: Checkpoint, schema_id: int, tables: int
-) -> None:
-    if tables != checkpoint.table_count:
-        raise GapError(
-            f"{formats.catalog_topic(config.name)} describes {tables} tables, "
-            f"and the checkpoint counts {checkpoint.table_count}.",
-            "The topic was deleted or lost records. Run `walbridge rebuild`.",
-        )
+def _check_registry(config: Config, registry: Registry, schema_id: int) -> None:
     subject = f"{formats.commits_topic(config.name)}-value"
     if all(known != schema_id for known, _ in registry.versions(subject)):
         raise registry_lost(subject, schema_id)

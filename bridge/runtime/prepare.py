@@ -1,19 +1,18 @@
-"""Starts a bridge's history: what is installed in the database, the slot, the topics and the first checkpoint."""
+"""PostgreSQL's side of setting a bridge up: the checks, what is installed, the publications and the slot."""
 
 import logging
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bridge.errors import ConfigError, SetupError
-from bridge.kafka import formats
-from bridge.kafka.checkpoint import Checkpoint
-from bridge.pipeline import recovery
-from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.ports import StoredState
+from bridge.pipeline.recovery import Server
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.export import begin_reading
 from bridge.postgres.installation import choose_plugin
-from bridge.postgres.system_catalog import SystemCatalog, TableVersion
+from bridge.postgres.plugins import PGOUTPUT
+from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.connections import Connections
 from bridge.runtime.preview import Preview
 from bridge.tables.schema import TableSchema
@@ -34,67 +33,45 @@ class Handover:
     lsn: int = 0
 
 
-def prepare(connections: Connections, *, rebuild: bool = False, handover: Handover | None = None) -> None:
-    """Each step may be done again after a crash: only the last commit makes the bridge's phase `streaming`."""
-    config, control = connections.config, connections.control
-    if connections.checkpoint is None and not rebuild:
-        recovery.check_unused(slots.find_slot(control, config.slot), formats.commits_topic(config.name))
-    plugin = choose_plugin(control, config)
-    bridge_id = connections.checkpoint.bridge_id if connections.checkpoint else secrets.token_hex(16)
-    capture = Capture(SystemCatalog(control, config, plugin), config, bridge_id)
-    if config.postgres.publication:
-        capture.check_publications()
-    selected = _check_tables(capture)
-    _check_still_hidden(connections, capture.selection, selected)
-    start = _check_handover(connections, handover) if handover else 0
-    capture.install()
+class PreparedSlot:
+    """The `NewSlot` port. Making one checks the tables and installs the schema `walbridge`."""
 
-    connections.topics.ensure_own()
-    ports = connections.ports(capture)
-    checkpoint = Checkpoint(
-        sequence=connections.checkpoint.sequence if connections.checkpoint else 0,
-        phase="preparing",
-        bridge_id=bridge_id,
-        plugin=plugin,
-        profile=config.format.profile,
-        system_id=connections.server.system_id,
-        database=connections.server.database,
-        timeline=connections.server.timeline,
-        end_lsn=0,
-        table_count=len(connections.states),
-    )
-    commit_writer = CommitWriter(config.name, ports, checkpoint)
-    tables = connections.tables(ports, plugin)
-    commit_writer.commit(
-        checkpoint, [], [state.topic.name for state in connections.states.values() if state.topic]
-    )
+    def __init__(self, connections: Connections, stored: StoredState, handover: Handover | None) -> None:
+        config, control = connections.config, connections.control
+        self.plugin = choose_plugin(control, config)
+        self.bridge_id = stored.checkpoint.bridge_id if stored.checkpoint else secrets.token_hex(16)
+        self.is_handover = handover is not None
+        self._connections = connections
+        self._handover = handover
+        self._capture = capture = Capture(SystemCatalog(control, config, self.plugin), config, self.bridge_id)
+        if config.postgres.publication:
+            capture.check_publications()
+        self._selected = _check_tables(capture)
+        _check_still_hidden(connections.server, stored, capture.selection, self._selected)
+        self._handover_lsn = _check_handover(connections, handover) if handover else 0
+        capture.install()
+        self.ports = connections.ports(capture)
 
-    slots.drop_slot(control, config.slot)
-    capture.register()
-    _enrol(connections, capture, selected)
-    if handover:
-        with connections.lease.paused():
-            slots.copy_slot(connections.replication, handover.slot, config.slot)
-        schemas = _selected_schemas(capture)
-    else:
-        with connections.lease.paused():
-            export = slots.create_slot(connections.replication, control, config.slot, plugin, temporary=False)
-            begin_reading(control, export)
-        start = export.lsn
-        schemas = _selected_schemas(capture)
-        control.execute("COMMIT")
-
-    tables.position = start - 1
-    tables.begin_anew(schemas, fill=rebuild or (config.snapshot.mode == "initial" and not handover))
-    checkpoint = replace(checkpoint, phase="streaming", end_lsn=start, table_count=len(tables.states))
-    commit_writer.commit(checkpoint, tables.events, tables.incomplete)
-    connections.checkpoint, connections.states = commit_writer.checkpoint, tables.states
-    log.info("prepared", extra={"slot": config.slot, "plugin": plugin, "tables": len(schemas)})
-
-
-def report_unmatched(selection: Selection, schemas: list[TableSchema], seen: list[TableVersion]) -> None:
-    for key, pattern in selection.unmatched(schemas, [sighting.table for sighting in seen]):
-        log.warning("a pattern matches nothing", extra={"key": key, "pattern": pattern})
+    def create(self) -> tuple[int, list[TableSchema]]:
+        connections, capture = self._connections, self._capture
+        name, control = connections.config.slot, connections.control
+        slots.drop_slot(control, name)
+        capture.register()
+        _enrol(connections, capture, self._selected)
+        if self._handover:
+            with connections.lease.paused():
+                slots.copy_slot(connections.replication, self._handover.slot, name)
+            start, schemas = self._handover_lsn, _selected_schemas(capture)
+        else:
+            with connections.lease.paused():
+                export = slots.create_slot(
+                    connections.replication, control, name, self.plugin, temporary=False
+                )
+                begin_reading(control, export)
+            start, schemas = export.lsn, _selected_schemas(capture)
+            control.execute("COMMIT")
+        log.info("prepared", extra={"slot": name, "plugin": self.plugin.name, "tables": len(schemas)})
+        return start, schemas
 
 
 def _selected_schemas(capture: Capture) -> list[TableSchema]:
@@ -123,13 +100,13 @@ def _check_tables(capture: Capture) -> list[TableSchema]:
     return preview.schemas
 
 
-def _check_still_hidden(connections: Connections, selection: Selection, schemas: list[TableSchema]) -> None:
+def _check_still_hidden(
+    server: Server, stored: StoredState, selection: Selection, schemas: list[TableSchema]
+) -> None:
     """A rename that the old slot never delivered. Table ids mean nothing in another database."""
-    last, server = connections.checkpoint, connections.server
+    last = stored.checkpoint
     if last and last.phase != "preparing" and last.is_of(server.system_id, server.database):
-        earlier = {
-            state.schema.id: state.schema for state in connections.states.values() if not state.dropped
-        }
+        earlier = {state.schema.id: state.schema for state in stored.tables.values() if not state.dropped}
         for schema in schemas:
             if old := earlier.get(schema.id):
                 selection.check_still_hidden(
@@ -144,7 +121,7 @@ def _check_handover(connections: Connections, handover: Handover) -> int:
             "Set it to the publication that the slot's owner used.",
         )
     slot = slots.wait_until_free(connections.control, handover.slot)
-    if slot is None or (slot.plugin, slot.database) != ("pgoutput", connections.server.database):
+    if slot is None or (slot.plugin, slot.database) != (PGOUTPUT.library, connections.server.database):
         raise SetupError(
             f"There is no pgoutput slot named {handover.slot} in this database.", "See pg_replication_slots."
         )

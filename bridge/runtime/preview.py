@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bridge.postgres.capture import Capture
+from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.tables.schema import Layout, TableSchema
 
@@ -13,7 +14,7 @@ class Preview:
         self._selection = capture.selection
         self._foreign_publication = capture.config.postgres.publication is not None
         # Asked as for pgoutput, since pglogical's tables may not be there yet.
-        catalog = SystemCatalog(capture.catalog.connection, capture.config, "pgoutput")
+        catalog = SystemCatalog(capture.catalog.connection, capture.config, PGOUTPUT)
         self._seen = catalog.survey()
         self.schemas = catalog.schemas([seen.id for seen in self._seen if self._selection.wants(seen.table)])
 

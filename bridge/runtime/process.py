@@ -2,9 +2,14 @@
 
 import secrets
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
-from bridge.pipeline.stats import Stats
+from bridge.monitoring.stats import Phase, Stats
+from bridge.pipeline.output import Committed
+from bridge.pipeline.ports import StoredState
+from bridge.pipeline.recovery import SlotUsage
+from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 
 # How long a stop waits for a commit that is under way.
 _GRACE_SECONDS = 5.0
@@ -14,16 +19,58 @@ class Stopped(Exception):
     """A wait was cut short because the process was asked to stop."""
 
 
-@dataclass
 class ProcessState:
-    instance: str = field(default_factory=lambda: secrets.token_hex(4))
-    stats: Stats = field(default_factory=lambda: Stats(alive_at=time.monotonic()))
-    # Has led at some time, and has streamed at some time.
-    has_led: bool = False
-    has_streamed: bool = False
-    # A type with no binary decoder has turned up.
-    needs_text: bool = False
-    stop_asked_at: float | None = None
+    """Knows what the process is doing and whether it is to stop. It alone writes `stats`, which steers nothing."""
+
+    def __init__(self, *, has_led: bool = False) -> None:
+        self.instance = secrets.token_hex(4)
+        self.stats = Stats(alive_at=time.monotonic())
+        self.phase: Phase = "starting"
+        # Has led at some time, and has streamed at some time.
+        self.has_led = has_led
+        self.has_streamed = False
+        # Has committed or stood by since the last retry, which shows that the trouble before it had passed.
+        self.has_recovered = False
+        # A type with no binary decoder has turned up.
+        self.needs_text = False
+        self.stop_asked_at: float | None = None
+        # As committed in Kafka.
+        self.checkpoint_lsn = 0
+        self.tables: dict[TableName, TableState] = {}
+
+    def enter(self, phase: Phase) -> None:
+        self.phase = self.stats.phase = phase
+        self.has_streamed |= phase == "streaming"
+        if phase in ("standby", "retrying"):
+            self.has_recovered = phase == "standby"
+        if phase == "retrying":
+            self.stats.retries += 1
+
+    def resumed(self, stored: StoredState) -> None:
+        self.tables = self.stats.tables = dict(stored.tables)
+        self.checkpoint_lsn = self.stats.checkpoint_lsn = (
+            stored.checkpoint.end_lsn if stored.checkpoint else 0
+        )
+
+    def committed(self, commits: Iterable[Committed]) -> None:
+        stats = self.stats
+        for commit in commits:
+            self.has_recovered = True
+            self.checkpoint_lsn = stats.checkpoint_lsn = commit.checkpoint.end_lsn
+            self.tables.update(commit.changed_tables)
+            stats.kafka_commits += 1
+            stats.kafka_commit_seconds += commit.seconds
+            stats.source_transactions += commit.source_transactions
+            stats.rows.update(commit.rows)
+            if last := commit.checkpoint.last_transaction:
+                self.current_as_of(last.commit_time / 1e6)
+
+    def current_as_of(self, moment: float) -> None:
+        """All that the source committed before this time is in Kafka."""
+        self.stats.current_as_of = max(self.stats.current_as_of or 0, moment)
+
+    def slot_measured(self, usage: SlotUsage | None) -> None:
+        self.stats.slot = usage
 
     def ask_to_stop(self) -> None:
         """Safe in a signal handler: it takes no lock."""
@@ -33,7 +80,7 @@ class ProcessState:
     def pulse(self) -> None:
         """Called from every wait."""
         self.stats.alive_at = now = time.monotonic()
-        grace = _GRACE_SECONDS if self.stats.phase == "streaming" else 0.0
+        grace = _GRACE_SECONDS if self.phase == "streaming" else 0.0
         if self.stop_asked_at is not None and now - self.stop_asked_at >= grace:
             raise Stopped
 

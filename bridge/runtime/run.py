@@ -22,8 +22,7 @@ def run_bridge(
     config: Config, process_state: ProcessState, *, until_caught_up: bool = False, standby: bool = False
 ) -> None:
     """Every retry is a new start from the committed checkpoint, so no error needs a recovery of its own."""
-    stats = process_state.stats
-    failures = commits_seen = 0
+    failures = 0
 
     def attempt() -> None:
         stance: Stance = "wait" if standby else "give way" if process_state.has_led else "take over"
@@ -40,17 +39,13 @@ def run_bridge(
         return isinstance(error, Unavailable) and (process_state.has_streamed or standby)
 
     def pause(state: tenacity.RetryCallState) -> float:
-        nonlocal failures, commits_seen
-        # A standby commits nothing, but having stood by shows just as well that the last trouble had passed.
-        recovered = stats.kafka_commits > commits_seen or stats.phase == "standby"
-        failures = 1 if recovered else failures + 1
-        commits_seen = stats.kafka_commits
+        nonlocal failures
+        failures = 1 if process_state.has_recovered else failures + 1
         doubled = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 10)
         return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
 
     def report(state: tenacity.RetryCallState) -> None:
-        stats.phase = "retrying"
-        stats.retries += 1
+        process_state.enter("retrying")
         error = state.outcome.exception() if state.outcome else None
         why = " ".join(str(error).split())
         log.warning(

@@ -13,7 +13,9 @@ from bridge.postgres import slots
 from bridge.postgres.chunks import check_condition
 from bridge.postgres.connection import connect
 from bridge.postgres.control import send_control_message, sign
+from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.protocol.control_messages import SnapshotRequest, encode_control_message
+from bridge.tables.lifecycle import Status
 from bridge.tables.state import TableState
 
 
@@ -31,7 +33,7 @@ def request_snapshots(
             request = SnapshotRequest(*state.table, where, reset)
             request = replace(request, signature=sign(connection, request)) if where else request
             send_control_message(
-                connection, checkpoint.plugin, encode_control_message(checkpoint.bridge_id, request)
+                connection, PLUGINS[checkpoint.plugin], encode_control_message(checkpoint.bridge_id, request)
             )
     return lsn
 
@@ -43,7 +45,7 @@ class SnapshotWatch:
         self._follower = Follower(config, [formats.catalog_topic(config.name)], from_beginning=False)
         self._waiting = {state.table for state in tables}
         # A first snapshot that is still to come answers the request too.
-        self._begun = {state.table for state in tables if state.refill and state.refill.first}
+        self._begun = {state.table for state in tables if state.status is Status.FIRST_SNAPSHOT}
 
     def follow(self, asked_at_lsn: int) -> Iterator[tuple[TableState, bool]]:
         """Each new state of the tables, and whether their snapshot has ended with it."""
@@ -56,7 +58,7 @@ class SnapshotWatch:
                 record["change"] == "incomplete" and record["commit_lsn"] >= asked_at_lsn
             ):
                 self._begun.add(table)
-            ended = table in self._begun and not (state.refill and state.refill.wanted)
+            ended = table in self._begun and not state.wants_snapshot
             yield state, ended
             if ended:
                 self._waiting.remove(table)

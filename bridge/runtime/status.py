@@ -46,20 +46,14 @@ def gather_status(config: Config) -> dict[str, Any]:
 
 
 def table_status(state: TableState) -> dict[str, Any]:
-    refill = state.refill
-    if state.refusal:
-        condition = "refused"
-    elif refill:
-        condition = "snapshot" if refill.wanted else "incomplete"
-    else:
-        condition = "streaming"
+    progress = state.progress
     return {
         "table": str(state.table),
         "topic": state.topic and state.topic.name,
-        "state": condition,
+        "state": "snapshot" if state.wants_snapshot else state.status.value,
         "incomplete": state.incomplete,
-        "snapshot": {"rows_done": refill.rows_done, "rows_estimated": refill.rows_estimated}
-        if refill and refill.wanted
+        "snapshot": {"rows_done": progress.rows_done, "rows_estimated": progress.rows_estimated}
+        if state.wants_snapshot
         else None,
     }
 

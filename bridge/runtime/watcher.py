@@ -8,20 +8,23 @@ from bridge.config import Config
 from bridge.errors import Unavailable
 from bridge.kafka.registry import Registry
 from bridge.pipeline.commit_writer import CommitWriter
-from bridge.pipeline.stats import Stats
 from bridge.postgres.capture import Capture
 from bridge.postgres.catalog_poller import CatalogPoller
 from bridge.postgres.connection import connect
 from bridge.postgres.slots import slot_usage
 from bridge.postgres.system_catalog import SystemCatalog
-from bridge.runtime.process import Stopped
+from bridge.runtime.process import ProcessState, Stopped
 
 
 class Watcher:
-    def __init__(self, config: Config, main: Capture, commit_writer: CommitWriter, stats: Stats) -> None:
+    """Notices what the stream cannot tell. Its findings reach the pipeline through the WAL, or as an error."""
+
+    def __init__(
+        self, config: Config, main: Capture, commit_writer: CommitWriter, process: ProcessState
+    ) -> None:
         self._config = config
         self._commit_writer = commit_writer
-        self._stats = stats
+        self._process = process
         self._closing = threading.Event()
         self._connection = connect(config, self._end_wait_if_closing)
         self._capture = main.on(SystemCatalog(self._connection, config, main.catalog.plugin))
@@ -63,13 +66,14 @@ class Watcher:
             self._error = error
 
     def _look(self) -> None:
-        stats, now = self._stats, time.time()
-        wal_end, stats.slot = slot_usage(self._connection, self._config.slot)
+        process, now = self._process, time.time()
+        wal_end, usage = slot_usage(self._connection, self._config.slot)
+        process.slot_measured(usage)
         # With no changes to go by, lag is told by when the WAL ended where the checkpoint now is.
         for taken_at, lsn in filter(None, (self._sample, (now, wal_end))):
-            if lsn <= stats.checkpoint_lsn:
-                stats.current_as_of = max(stats.current_as_of or 0, taken_at)
+            if lsn <= process.checkpoint_lsn:
+                process.current_as_of(taken_at)
                 self._sample = None
         self._sample = self._sample or (now, wal_end)
         self._capture.check_installation()
-        self._poller.look(stats.tables)
+        self._poller.look(process.tables)

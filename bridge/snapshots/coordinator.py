@@ -1,86 +1,92 @@
-"""What both kinds of snapshot share: which kind a table gets, the size of chunks, pace and progress."""
+"""Decides which kind of snapshot runs, and tells it what the stream has brought."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import TypeAlias
 
-from bridge.config import Config
-from bridge.errors import SetupError
-from bridge.pipeline.output import Output
-from bridge.pipeline.ports import ChunkRequest, Ports
-from bridge.records.avro.plan import RowPlan
-from bridge.records.transcoder import Transcoder
-from bridge.records.types.columns import has_binary
-from bridge.tables.schema import Layout, TableName
-from bridge.tables.state import SnapshotProgress, TableState
-from bridge.tables.tracker import TableTracker
-
-
-def can_use_watermarks(state: TableState) -> bool:
-    """The Kafka key must tell which row a change touched, and the cursor must be fit to be published."""
-    key = set(state.schema.key)
-    return bool(key) and key == set(state.message_key) and key.isdisjoint(state.hashed)
+from bridge.events import Change, Relation
+from bridge.records.routes import Route
+from bridge.snapshots.exported import ExportedSnapshots
+from bridge.snapshots.ports import Publishing
+from bridge.snapshots.reader import ChunkReader
+from bridge.snapshots.watermarks import WatermarkSnapshots
+from bridge.tables.schema import TableName
+from bridge.tables.tracker import TableTracker, Transition
 
 
-class Filling:
-    def __init__(
-        self,
-        config: Config,
-        ports: Ports,
-        tables: TableTracker,
-        transcoder: Transcoder,
-        output: Output,
-        *,
-        binary: bool,
-    ) -> None:
-        self.ports = ports
-        self.tables = tables
-        self.transcoder = transcoder
-        self.output = output
-        self.not_before = 0.0
-        self._rate = config.snapshot.max_rows_per_second
-        self.chunk_rows = min(config.snapshot.chunk_rows, self._rate or config.snapshot.chunk_rows)
-        self._all_text = config.postgres.values == "text"
-        self._binary = binary
+@dataclass(frozen=True)
+class WatermarkReached:
+    label: str
+
+
+@dataclass(frozen=True)
+class TableTruncated:
+    table: TableName
+
+
+@dataclass(frozen=True)
+class PartialUpdate:
+    """An update that lacks a TOASTed value, of a table that is being read. It has not been written yet."""
+
+    route: Route
+    relation: Relation
+    change: Change
+
+
+SnapshotEvent: TypeAlias = WatermarkReached | TableTruncated | PartialUpdate | Transition
+
+
+class SnapshotCoordinator:
+    """The pipeline's one way to snapshots. It calls them; they never call it."""
+
+    def __init__(self, tables: TableTracker, reader: ChunkReader, output: Publishing, run_id: str) -> None:
+        self._tables = tables
+        self._exported = ExportedSnapshots(tables, reader, output)
+        self._watermarks = WatermarkSnapshots(tables, reader, output, run_id)
 
     @property
-    def now_us(self) -> int:
-        return int(self.ports.clock.time() * 1e6)
+    def has_work(self) -> bool:
+        return bool(self._tables.to_snapshot) or self.export_lsn is not None
 
-    def refill(self, name: TableName) -> SnapshotProgress:
-        refill = self.tables.states[name].refill
-        if refill is None:
-            raise RuntimeError(f"{name} is being read although it is complete")
-        return refill
+    @property
+    def export_lsn(self) -> int | None:
+        """The stream must be held before the first transaction that commits at or after this."""
+        return self._exported.lsn
 
-    def prepare(self, name: TableName, *, exported: bool, limit: int | None) -> tuple[ChunkRequest, RowPlan]:
-        state = self.tables.settled(name)
-        layout = self.tables.contracts.layout(state.schema)
-        refill = self.refill(name)
-        text = self._text_columns(layout)
-        request = ChunkRequest(layout, exported, limit, refill.cursor, refill.where, text_columns=text)
-        return request, self.tables.contracts.plan(state, state.columns, text)
+    @property
+    def holds_stream(self) -> bool:
+        return self._exported.is_reading
 
-    def pace(self, rows: int, started: float) -> None:
-        if self._rate:
-            self.not_before = max(self.not_before, started) + rows / self._rate
+    def open_export_if_needed(self) -> None:
+        self._exported.open_if_needed()
 
-    def record(self, name: TableName, refill: SnapshotProgress | None) -> None:
-        state = replace(self.tables.states[name], refill=refill)
-        self.tables.put(state, "snapshot_progress" if refill else "snapshot_done")
+    def hold_stream(self) -> None:
+        """The stream has passed every transaction before `export_lsn`, and none after."""
+        self._exported.begin_reading()
 
-    def give_up(self, name: TableName, error: SetupError) -> None:
-        """One bad condition must not stop every table, again after each restart. Any other failure does."""
-        refill = self.refill(name)
-        if refill.where is None:
-            raise error
-        failed = replace(refill, reason=f"its snapshot failed: {error.cause}", wanted=False)
-        self.tables.put(replace(self.tables.states[name], refill=failed), "incomplete")
+    def seconds_until_work(self) -> float | None:
+        return self._watermarks.seconds_until_work()
 
-    def _text_columns(self, layout: Layout) -> frozenset[str]:
-        # Once the stream has fallen back to text, only plain built-in types are still trusted in binary.
-        return frozenset(
-            column.name
-            for column in layout.columns
-            if self._all_text
-            or not has_binary(column.type)
-            or not (self._binary or (column.type.kind == "base" and not column.type.extension))
-        )
+    def advance(self) -> None:
+        """One short piece of work. Called between source transactions, with all that was read published."""
+        if self.holds_stream:
+            self._exported.step()
+        else:
+            self._watermarks.advance()
+
+    def publish(self) -> None:
+        """Publishes what has been written. Those changes take the place of their rows in a waiting chunk."""
+        self._watermarks.publish()
+
+    def handle(self, event: SnapshotEvent) -> None:
+        match event:
+            case WatermarkReached(label):
+                self._watermarks.on_watermark(label)
+            case TableTruncated(table):
+                self._watermarks.on_truncate(table)
+            case PartialUpdate(route, relation, change):
+                self._watermarks.on_partial_update(route, relation, change)
+            case Transition():
+                self._watermarks.on_transition(event)
+
+    def close(self) -> None:
+        self._exported.close()

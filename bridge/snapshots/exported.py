@@ -8,8 +8,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from bridge.errors import SetupError
-from bridge.snapshots.coordinator import Filling, can_use_watermarks
+from bridge.snapshots.ports import Publishing
+from bridge.snapshots.reader import ChunkReader, can_use_watermarks
+from bridge.tables.lifecycle import PUBLISHED, Status
 from bridge.tables.schema import TableName
+from bridge.tables.tracker import TableTracker
 
 _COMMIT_SECONDS = 0.5
 # Making a slot waits for running transactions. Tables that are already streaming wait no longer than this.
@@ -18,43 +21,38 @@ _RETRY_SECONDS = 2.0
 
 
 class ExportedSnapshots:
-    def __init__(self, filling: Filling) -> None:
-        # The stream must stop before the first transaction that commits at or after this.
+    """Opens an export, waits for the stream to reach it, then reads every table that needs it, a piece a step."""
+
+    def __init__(self, tables: TableTracker, reader: ChunkReader, output: Publishing) -> None:
+        # The position of the open export.
         self.lsn: int | None = None
-        self._filling = filling
-        self._tables = filling.tables
-        self._clock = filling.ports.clock
+        self._tables = tables
+        self._reader = reader
+        self._output = output
+        self._clock = reader.clock
         self._retry_at = 0.0
         self._work: Generator[None, None, None] | None = None
 
     @property
-    def holds_stream(self) -> bool:
+    def is_reading(self) -> bool:
         return self._work is not None
-
-    def takes(self, name: TableName) -> bool:
-        return self._filling.refill(name).first or not can_use_watermarks(self._tables.states[name])
 
     def open_if_needed(self) -> None:
         if self.lsn is not None or self._clock.monotonic() < self._retry_at:
             return
-        if not any(map(self.takes, self._tables.to_fill)):
+        if not any(map(self._needs_export, self._tables.to_snapshot)):
             return
-        streaming = any(
-            state.captured and not (state.refill and state.refill.first)
-            for state in self._tables.states.values()
-        )
-        self.lsn = self._filling.ports.source.open_export(_PATIENCE_SECONDS if streaming else None)
+        streaming = any(state.status in PUBLISHED for state in self._tables.states.values())
+        self.lsn = self._reader.source.open_export(_PATIENCE_SECONDS if streaming else None)
         if self.lsn is None:
             self._retry_at = self._clock.monotonic() + 6 * _PATIENCE_SECONDS
 
-    def reached(self) -> None:
-        """The stream has passed every transaction before `lsn`, and none after."""
+    def begin_reading(self) -> None:
         if self.lsn is not None:
             self._work = self._read_all(self.lsn)
 
     def step(self) -> None:
-        wait = self._filling.not_before - self._clock.monotonic()
-        if wait > 0:
+        if wait := self._reader.seconds_to_wait:
             self._clock.sleep(min(wait, 0.2))
         elif self._work is not None and next(self._work, "done") == "done":
             self._work = self.lsn = None
@@ -64,53 +62,59 @@ class ExportedSnapshots:
         if self._work is not None:
             self._work.close()
 
+    def _needs_export(self, name: TableName) -> bool:
+        state = self._tables.states[name]
+        return state.status is Status.FIRST_SNAPSHOT or not can_use_watermarks(state)
+
     def _read_all(self, lsn: int) -> Generator[None, None, None]:
-        filling = self._filling
-        # Just below the first commit LSN that the stream can have, so that these rows sort before its changes.
-        self._tables.position = lsn - 1
-        for name in [name for name in self._tables.to_fill if self.takes(name)]:
+        for name in list(filter(self._needs_export, self._tables.to_snapshot)):
             try:
                 yield from self._read_table(name, lsn)
             except SetupError as error:
-                filling.give_up(name, error)
-        filling.ports.source.close_export()
-        filling.output.commit(lsn)
+                self._tables.snapshot_failed(name, error)
+        self._reader.source.close_export()
+        self._output.commit()
 
     def _read_table(self, name: TableName, lsn: int) -> Generator[None, None, None]:
-        filling, transcoder = self._filling, self._filling.transcoder
-        resumable = can_use_watermarks(self._tables.settled(name))
-        refill = replace(filling.refill(name), cursor=None, rows_done=0)
-        request, plan = filling.prepare(name, exported=True, limit=filling.chunk_rows if resumable else None)
+        tables, reader = self._tables, self._reader
+        state = tables.settled(name)
+        resumable = can_use_watermarks(state)
+        progress = replace(state.progress, cursor=None, rows_done=0)
+        request, route = reader.request(state, exported=True, limit=reader.chunk_rows if resumable else None)
         while True:
-            chunk = filling.ports.source.open_chunk(replace(request, after=refill.cursor))
+            chunk = reader.source.open_chunk(replace(request, after=progress.cursor))
             if chunk is None:
                 # Altered or locked since the export. The table keeps its place, and is read once that is past.
                 return
             with closing(chunk):
-                transcoder.at_snapshot(lsn - 1, filling.now_us)
-                if refill.reset:
-                    self._tables.truncate(name, lsn - 1)
-                    plan = filling.prepare(name, exported=True, limit=None)[1]
-                refill = replace(refill, first=False, reset=False, rows_estimated=chunk.estimated_table_rows)
+                # Just below the first commit LSN that the stream can have, so these rows sort before its changes.
+                reader.writer.transactions.at_snapshot(lsn - 1, reader.now_us)
+                if progress.reset:
+                    tables.truncate(name, lsn - 1)
+                    # The truncate may have spread the keys over more partitions.
+                    _, route = reader.request(tables.settled(name), exported=True, limit=None)
+                progress = replace(progress, reset=False, rows_estimated=chunk.estimated_table_rows)
                 for rows in chunk.pieces():
                     started = self._clock.monotonic()
-                    transcoder.write_copy_rows(plan, rows, "true", filling.now_us)
-                    filling.output.publish()
-                    filling.pace(len(rows), started)
-                    refill = replace(refill, rows_done=refill.rows_done + len(rows))
+                    reader.write(route, rows, "true")
+                    self._output.publish()
+                    reader.pace(len(rows), started)
+                    progress = replace(progress, rows_done=progress.rows_done + len(rows))
                     if not resumable:
                         # After a crash it starts over, and rows with no key would then be there twice.
-                        filling.record(name, replace(refill, reset=not request.layout.schema.key))
-                        self._commit_if_due(lsn)
+                        tables.snapshot_advanced(name, replace(progress, reset=not state.schema.key))
+                        self._commit_if_due()
                     yield
-            refill = replace(refill, cursor=chunk.last_key)
-            filling.record(name, refill if chunk.last_key else None)
-            self._commit_if_due(lsn)
+            progress = replace(progress, cursor=chunk.last_key)
+            if chunk.last_key:
+                tables.snapshot_advanced(name, progress)
+            else:
+                tables.snapshot_done(name)
+            self._commit_if_due()
             yield
             if chunk.last_key is None:
                 return
 
-    def _commit_if_due(self, lsn: int) -> None:
-        output = self._filling.output
-        if self._clock.monotonic() - output.committed_at >= _COMMIT_SECONDS:
-            output.commit(lsn)
+    def _commit_if_due(self) -> None:
+        if self._clock.monotonic() - self._output.committed_at >= _COMMIT_SECONDS:
+            self._output.commit()

@@ -1,8 +1,8 @@
 """Snapshots that run beside the stream.
 
-A chunk is read between two source transactions and held back. A mark is then written to the WAL. Every change
-that the stream brings before that mark is at least as new as its place in the chunk, and takes that place. What
-is left at the mark is published there. The stream's own position at the read serves as the low watermark.
+A chunk is read between two source transactions and held back. A watermark is then written to the WAL. Every change
+that the stream brings before that watermark is at least as new as its row in the chunk, and replaces that row. What
+is left at the watermark is published there. The stream's own position at the read serves as the low watermark.
 """
 
 from collections import deque
@@ -13,14 +13,15 @@ from typing import Any
 
 from bridge.errors import SetupError
 from bridge.events import UNCHANGED, Cell, Change, Datum, Relation, Row
-from bridge.pipeline.ports import Chunk, ChunkRequest
 from bridge.postgres.protocol.copy import decode_row
-from bridge.records.avro.plan import RowPlan
-from bridge.records.batch import PartitionBatch
+from bridge.records.routes import Route
 from bridge.records.types.columns import codec_for
-from bridge.snapshots.coordinator import Filling, can_use_watermarks
+from bridge.snapshots.ports import Chunk, ChunkRequest, Publishing
+from bridge.snapshots.reader import ChunkReader, can_use_watermarks
+from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
-from bridge.tables.state import TableState
+from bridge.tables.state import SnapshotProgress, TableState
+from bridge.tables.tracker import TableTracker, Transition
 
 _CHUNK_BYTES = 24 << 20
 # What Python spends on holding one row and its key.
@@ -33,10 +34,10 @@ _MOST_REVISITS = 1_000
 
 @dataclass
 class _Held:
-    """A chunk between its read and its mark."""
+    """A chunk between its read and its watermark."""
 
     request: ChunkRequest
-    plan: RowPlan
+    route: Route
     last_key: tuple[str, ...] | None
     estimated_table_rows: int
     read: int
@@ -63,21 +64,25 @@ class _Job:
 
 
 class WatermarkSnapshots:
-    def __init__(self, filling: Filling, label_prefix: str) -> None:
-        self._filling = filling
-        self._tables = filling.tables
-        self._source = filling.ports.source
-        self._clock = filling.ports.clock
+    """Reads one table at a time in chunks of its key, without holding up the stream."""
+
+    def __init__(
+        self, tables: TableTracker, reader: ChunkReader, output: Publishing, label_prefix: str
+    ) -> None:
+        self._tables = tables
+        self._reader = reader
+        self._output = output
+        self._source = reader.source
         self._label_prefix = label_prefix
         self._marks = 0
         self._job: _Job | None = None
 
     def seconds_until_work(self) -> float | None:
-        if not self._tables.to_fill or (self._job and self._job.awaited_mark):
+        if not self._tables.to_snapshot or (self._job and self._job.awaited_mark):
             return None
         if self._job is None and self._next_table() is None:
             return None
-        return max(0.0, self._filling.not_before - self._clock.monotonic())
+        return self._reader.seconds_to_wait
 
     def advance(self) -> None:
         """Called between source transactions, with all that was read already published."""
@@ -86,7 +91,7 @@ class WatermarkSnapshots:
         job = self._job
         if job is None and (name := self._next_table()):
             writers = self._source.writers(self._tables.states[name].schema)
-            job = self._job = _Job(name, min(_FIRST_CHUNK_ROWS, self._filling.chunk_rows), writers)
+            job = self._job = _Job(name, min(_FIRST_CHUNK_ROWS, self._reader.chunk_rows), writers)
         if job is None:
             return
         if job.writers:
@@ -99,82 +104,91 @@ class WatermarkSnapshots:
         else:
             self._read_or_give_up(job)
 
-    def on_xids(self, xids: list[int]) -> None:
-        if self._job:
-            self._job.xids.extend(xids)
-
-    def on_bucket(self, bucket: PartitionBatch) -> None:
-        held = self._job and self._job.held
-        if held and held.request.layout.topic == bucket.topic:
-            for key in bucket.keys:
-                held.rows.pop(key, None)
-                held.merged.pop(key, None)
+    def publish(self) -> None:
+        batches, xids = self._output.publish()
+        if self._job is None:
+            return
+        self._job.xids.extend(xids)
+        if held := self._job.held:
+            for batch in batches:
+                if batch.table == self._job.table:
+                    self._displace(held, batch.keys)
 
     def on_truncate(self, table: TableName) -> None:
         if held := self._held(table):
             held.rows.clear()
             held.merged.clear()
 
-    def table_changed(self, old: TableState | None, new: TableState, *, restarted: bool) -> None:
-        job = self._job
+    def on_transition(self, transition: Transition) -> None:
+        job, (old, change, new) = self._job, transition
         if job is None or job.table != new.table:
             return
-        if restarted or job.table not in self._tables.to_fill:
+        if change in ("added", "incomplete") or not new.wants_snapshot:
             self._job = None
-        elif job.held and old and replace(old, refill=None) != replace(new, refill=None):
+        elif job.held and old and old.becoming(Status.SNAPSHOT) != new.becoming(Status.SNAPSHOT):
+            # The chunk was read in a schema that no longer holds.
             job.held = job.awaited_mark = None
 
-    def on_mark(self, label: str) -> None:
+    def on_watermark(self, label: str) -> None:
         job = self._job
         if job is None or label != job.awaited_mark:
             return
-        self._filling.output.publish()
+        self.publish()
         job.awaited_mark = None
         held, job.held = job.held, None
         if held:
-            self._publish(job, held)
+            self._publish_chunk(job, held)
             return
         job.started = True
-        if self._filling.refill(job.table).reset:
+        if self._progress(job.table).reset:
             self._tables.truncate(job.table, 0)
-            self._filling.record(job.table, replace(self._filling.refill(job.table), reset=False))
+            self._tables.snapshot_advanced(job.table, replace(self._progress(job.table), reset=False))
 
-    def on_partial_update(self, table: TableName, plan: RowPlan, relation: Relation, change: Change) -> None:
+    def on_partial_update(self, route: Route, relation: Relation, change: Change) -> None:
         """An update that lacks a TOASTed value cannot take a row's place: the snapshot must still supply it."""
-        filling = self._filling
-        filling.output.publish()
+        table = route.table
+        self.publish()
         names = [column.name for column in relation.columns]
         old = dict(zip(names, change.old or (), strict=False))
         new = dict(zip(names, change.new or (), strict=False))
-        filling.transcoder.write_change(plan, change, filling.now_us)
+        self._reader.writer.write_change(route, change, self._reader.now_us)
         state = self._tables.states[table]
         if change.old_is_whole or not can_use_watermarks(state):
             return
         new |= {name: old[name] for name in state.schema.key if new[name] is UNCHANGED}
-        key = filling.transcoder.key_of(plan, tuple(new.values()))
-        if change.old and key != filling.transcoder.key_of(plan, change.old):
+        key = route.key(tuple(new.values()))
+        if change.old and key != route.key(change.old):
             self._revisit(state, self._key_text(state, old), self._key_text(state, new))
             return
         held = self._held(table)
         row = self._row_of(held, key) if held else None
-        filling.output.publish()
+        self.publish()
         if held and row is not None:
             sent = (new[column.name] for column in held.request.layout.columns)
             held.merged[key] = tuple(
                 was if now is UNCHANGED else now for was, now in zip(row, sent, strict=True)
             )
 
+    def _displace(self, held: _Held, keys: list[bytes | None]) -> None:
+        for key in keys:
+            held.rows.pop(key, None)
+            held.merged.pop(key, None)
+
     def _next_table(self) -> TableName | None:
-        for name in self._tables.to_fill:
-            if not self._filling.refill(name).first and can_use_watermarks(self._tables.states[name]):
+        for name in self._tables.to_snapshot:
+            state = self._tables.states[name]
+            if state.status is Status.SNAPSHOT and can_use_watermarks(state):
                 return name
         return None
+
+    def _progress(self, table: TableName) -> SnapshotProgress:
+        return self._tables.states[table].progress
 
     def _held(self, table: TableName) -> _Held | None:
         return self._job.held if self._job and self._job.table == table else None
 
     def _retry_later(self) -> None:
-        self._filling.not_before = self._clock.monotonic() + _RETRY_SECONDS
+        self._reader.pause(_RETRY_SECONDS)
 
     def _mark(self, job: _Job) -> None:
         self._marks += 1
@@ -185,14 +199,16 @@ class WatermarkSnapshots:
         try:
             self._read(job)
         except SetupError as error:
-            self._filling.give_up(job.table, error)
+            self._tables.snapshot_failed(job.table, error)
 
     def _read(self, job: _Job) -> None:
-        filling, started = self._filling, self._clock.monotonic()
-        request, plan = filling.prepare(job.table, exported=False, limit=job.limit)
-        if self._job is not job:
+        started, known = self._reader.clock.monotonic(), self._tables.states[job.table]
+        state = self._tables.settled(job.table)
+        if state != known:
+            # The pipeline first passes that transition on, which may end this job.
             return
-        request = replace(request, revisit=filling.refill(job.table).revisit, only_revisit=job.swept)
+        request, route = self._reader.request(state, exported=False, limit=job.limit)
+        request = replace(request, revisit=state.progress.revisit, only_revisit=job.swept)
         chunk = self._source.open_chunk(request)
         if chunk is None:
             self._retry_later()
@@ -203,46 +219,48 @@ class WatermarkSnapshots:
             if job.xids:
                 self._retry_later()
                 return
-            rows = self._gather(job, chunk, plan)
+            rows = self._gather(job, chunk, route)
         if rows is not None:
-            job.held = _Held(request, plan, chunk.last_key, chunk.estimated_table_rows, len(rows), rows)
-            filling.pace(len(rows), started)
+            job.held = _Held(request, route, chunk.last_key, chunk.estimated_table_rows, len(rows), rows)
+            self._reader.pace(len(rows), started)
             self._mark(job)
 
-    def _gather(self, job: _Job, chunk: Chunk, plan: RowPlan) -> dict[bytes | None, Any] | None:
+    def _gather(self, job: _Job, chunk: Chunk, route: Route) -> dict[bytes | None, Any] | None:
         """The chunk's rows by key, or None if they do not fit. Either way the next chunk is sized to fit."""
         rows: dict[bytes | None, Any] = {}
         size = 0
         for piece in chunk.pieces():
-            rows.update(zip(self._filling.transcoder.copy_keys(plan, piece), piece, strict=True))
+            rows.update(zip(self._reader.transcoder.copy_keys(route, piece), piece, strict=True))
             size += sum(map(len, piece)) + _ROW_OVERHEAD * len(piece)
             if size > 2 * _CHUNK_BYTES and job.limit > 1:
                 job.limit = max(1, min(job.limit, len(rows)) // 2)
                 return None
         job.limit = (
-            max(1, min(self._filling.chunk_rows, _CHUNK_BYTES * len(rows) // size)) if size else job.limit
+            max(1, min(self._reader.chunk_rows, _CHUNK_BYTES * len(rows) // size)) if size else job.limit
         )
         return rows
 
-    def _publish(self, job: _Job, held: _Held) -> None:
-        filling = self._filling
+    def _publish_chunk(self, job: _Job, held: _Held) -> None:
         remaining = iter(held.rows.values())
         while rows := list(islice(remaining, _ROWS_AT_ONCE)):
-            filling.transcoder.write_copy_rows(held.plan, rows, "incremental", filling.now_us)
-            filling.output.publish()
+            self._reader.write(held.route, rows, "incremental")
+            self.publish()
         for row in held.merged.values():
-            filling.transcoder.write_snapshot_row(held.plan, row, "incremental", filling.now_us)
-        refill = filling.refill(job.table)
+            self._reader.writer.write_snapshot_row(held.route, row, "incremental", self._reader.now_us)
+        progress = self._progress(job.table)
         revisited = set(held.request.revisit) - held.moved
-        refill = replace(
-            refill,
-            cursor=held.last_key or refill.cursor,
-            revisit=tuple(key for key in refill.revisit if key not in revisited),
-            rows_done=refill.rows_done + held.read,
+        progress = replace(
+            progress,
+            cursor=held.last_key or progress.cursor,
+            revisit=tuple(key for key in progress.revisit if key not in revisited),
+            rows_done=progress.rows_done + held.read,
             rows_estimated=held.estimated_table_rows,
         )
         job.swept = held.last_key is None
-        filling.record(job.table, None if job.swept and not refill.revisit else refill)
+        if job.swept and not progress.revisit:
+            self._tables.snapshot_done(job.table)
+        else:
+            self._tables.snapshot_advanced(job.table, progress)
 
     def _row_of(self, held: _Held, key: bytes | None) -> Row | None:
         if key not in held.rows:
@@ -255,22 +273,22 @@ class WatermarkSnapshots:
     def _revisit(self, state: TableState, old_key: tuple[str, ...], new_key: tuple[str, ...]) -> None:
         """A row moved without its TOASTed values, perhaps from a key not yet read to one that is done."""
         table = state.table
-        refill = self._filling.refill(table)
+        progress = self._progress(table)
         job = self._job if self._job and self._job.table == table else None
-        if job and job.swept and old_key not in refill.revisit:
+        if job and job.swept and old_key not in progress.revisit:
             return
         if job and job.held:
             job.held.moved.add(new_key)
-        revisit = tuple(dict.fromkeys((*(key for key in refill.revisit if key != old_key), new_key)))
+        revisit = tuple(dict.fromkeys((*(key for key in progress.revisit if key != old_key), new_key)))
         if len(revisit) <= _MOST_REVISITS:
-            self._filling.record(table, replace(refill, revisit=revisit))
+            self._tables.snapshot_advanced(table, replace(progress, revisit=revisit))
             return
-        self._filling.record(table, replace(refill, cursor=None, revisit=(), rows_done=0))
+        self._tables.snapshot_advanced(table, replace(progress, cursor=None, revisit=(), rows_done=0))
         if job:
             self._job = None
 
     def _key_text(self, state: TableState, cells: dict[str, Cell]) -> tuple[str, ...]:
-        options = self._tables.contracts.options
+        options = self._reader.routes.options
         return tuple(
             codec_for(state.schema.column(name), options, hashed=False).text(cell)
             for name in state.schema.key

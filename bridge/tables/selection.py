@@ -6,13 +6,15 @@ from dataclasses import replace
 from bridge.config import Config
 from bridge.config.patterns import PatternSet
 from bridge.errors import ConfigError, SetupError
-from bridge.events import Plugin
+from bridge.postgres.plugins import Plugin
 from bridge.tables.schema import Bound, Column, Layout, Partition, TableName, TableSchema, quote
 
 _NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
 
 
 class Selection:
+    """The configuration's patterns, and the rules for which tables a plugin can carry whole."""
+
     def __init__(self, config: Config, plugin: Plugin) -> None:
         self._config = config
         self._plugin = plugin
@@ -53,7 +55,7 @@ class Selection:
         enough = ("all", "inserts") if self.is_insert_only(schema.table) else ("all",)
         if all(part.published in enough for part in schema.partitions):
             return None
-        if self._plugin == "pglogical":
+        if not self._plugin.uses_pg_publication:
             return "it is not yet in the replication set, because it was locked"
         publication = quote(self._config.postgres.publication or self._config.slot)
         return (
@@ -185,14 +187,14 @@ class Selection:
         if part.identity == "v":
             return f"REPLICA IDENTITY FULL cannot be published with a virtual column: {alter} REPLICA IDENTITY DEFAULT;"
         if part.identity == "f":
-            if self._plugin == "pgoutput":
+            if self._plugin.accepts_full_identity:
                 return None
             return f"pglogical refuses REPLICA IDENTITY FULL: give it a key and {alter} REPLICA IDENTITY DEFAULT;"
         if schema.key and set(part.identity_columns) == set(schema.key):
             return None
         if part.identity != "d":
             return f"its replica identity is not its key: {alter} REPLICA IDENTITY DEFAULT;"
-        otherwise = f" or {alter} REPLICA IDENTITY FULL;" if self._plugin == "pgoutput" else ""
+        otherwise = f" or {alter} REPLICA IDENTITY FULL;" if self._plugin.accepts_full_identity else ""
         return (
             f"it has no primary key, or a deferrable one: ALTER TABLE {schema.table.sql} ADD PRIMARY KEY (...);"
             + otherwise

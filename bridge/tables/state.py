@@ -1,36 +1,17 @@
 """What the bridge remembers about each table. The catalog topic holds it."""
 
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
 
+from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
 from bridge.tables.schema import TableName, TableSchema
-
-TableChange: TypeAlias = Literal[
-    "added",
-    "altered",
-    "dropped",
-    "refused",
-    "incomplete",
-    "snapshot_progress",
-    "snapshot_done",
-    # Only the bridge's own bookkeeping changed.
-    "refreshed",
-]
-# Changes that are neither logged nor listed in a manifest.
-QUIET_CHANGES = ("snapshot_progress", "refreshed")
 
 
 @dataclass(frozen=True)
 class SnapshotProgress:
-    """Why a table's topic does not hold all of its rows, and how far the snapshot that mends it has got."""
+    """What the snapshot that mends a table must read, and how far it has got."""
 
-    reason: str
-    # False where the table waits for someone to ask for a snapshot.
-    wanted: bool = True
-    # Rows may have gone unseen, so the snapshot starts with a truncate record.
+    # Rows may have been deleted unseen, so the snapshot starts with a truncate record.
     reset: bool = False
-    # The topic has had no record yet, so changes are left to the first snapshot.
-    first: bool = False
     where: str | None = None
     # The last key that is done, as text.
     cursor: tuple[str, ...] | None = None
@@ -51,6 +32,8 @@ class Topic:
 
 @dataclass(frozen=True)
 class TableState:
+    """All that is known of one table name. A name keeps its topic when the table is dropped."""
+
     schema: TableSchema
     # None until the table has been captured once.
     topic: Topic | None = None
@@ -63,23 +46,47 @@ class TableState:
     hashed: tuple[str, ...] = ()
     hash_key_fingerprint: str = ""
     message_key: tuple[str, ...] = ()
-    # Why the table is not captured, with the SQL that mends it.
-    refusal: str | None = None
-    # No table has this name any more, or it is no longer selected.
-    dropped: bool = False
-    refill: SnapshotProgress | None = None
+    status: Status = Status.STREAMING
+    # Why it is refused, with the SQL that mends it, or why its topic lacks rows.
+    reason: str = ""
+    progress: SnapshotProgress = field(default_factory=SnapshotProgress)
+
+    def becoming(
+        self, status: Status, reason: str = "", progress: SnapshotProgress | None = None
+    ) -> "TableState":
+        return replace(self, status=status, reason=reason, progress=progress or SnapshotProgress())
 
     @property
     def table(self) -> TableName:
         return self.schema.table
 
     @property
+    def dropped(self) -> bool:
+        return self.status is Status.DROPPED
+
+    @property
     def captured(self) -> bool:
-        return not self.dropped and self.refusal is None
+        return self.status in CAPTURED
+
+    @property
+    def wants_snapshot(self) -> bool:
+        return self.status in WANTS_SNAPSHOT
+
+    @property
+    def refusal(self) -> str | None:
+        return self.reason if self.status is Status.REFUSED else None
 
     @property
     def incomplete(self) -> str | None:
         """Why consumers do not have the table's present rows, if they do not."""
-        if self.dropped:
-            return None
-        return self.refusal or (self.refill.reason if self.refill else None)
+        return None if self.status in (Status.DROPPED, Status.STREAMING) else self.reason
+
+
+@dataclass(frozen=True)
+class TableEvent:
+    """A table's new state, with its place among the rows. It becomes a record on the catalog topic."""
+
+    change: TableChange
+    state: TableState
+    commit_lsn: int
+    total_order: int

@@ -1,58 +1,70 @@
 """The state of every table as the stream moves on, and what each change of schema means for its topic."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from bridge.config import Config
-from bridge.kafka.checkpoint import TableEvent
-from bridge.pipeline.ports import Ports
-from bridge.pipeline.schema_manager import SchemaManager
-from bridge.records.transcoder import Transcoder
-from bridge.records.types.codec import Options
+from bridge.errors import SetupError
 from bridge.tables.comparing import outline, relation_ids, republished, structure
 from bridge.tables.drift import Drift, drift, is_empty, rewritten_key
+from bridge.tables.lifecycle import PUBLISHED, QUIET_CHANGES, Status, TableChange, check_transition
+from bridge.tables.ports import Definitions, Destinations, EventPosition, Truncates
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
-from bridge.tables.state import QUIET_CHANGES, SnapshotProgress, TableChange, TableState
+from bridge.tables.state import SnapshotProgress, TableEvent, TableState
 
 log = logging.getLogger(__name__)
 
 _LOG_LEVELS = {"refused": logging.ERROR, "incomplete": logging.WARNING}
 
 
+class Transition(NamedTuple):
+    old: TableState | None
+    change: TableChange
+    new: TableState
+
+
 class TableTracker:
+    """Takes each table through its lifecycle. Every step gives a `Transition`, and an event to be committed."""
+
     def __init__(
         self,
         config: Config,
         selection: Selection,
-        options: Options,
-        ports: Ports,
-        states: dict[TableName, TableState],
+        definitions: Definitions,
+        destinations: Destinations,
+        truncates: Truncates,
+        position: EventPosition,
+        states: Iterable[TableState],
     ) -> None:
         self.selection = selection
-        self.contracts = SchemaManager(options, selection, ports, states.values())
         self.states: dict[TableName, TableState] = {}
         # Topics that do not add up to their tables, and tables that want a snapshot, oldest first.
         self.incomplete: dict[str, None] = {}
-        self.to_fill: dict[TableName, None] = {}
+        self.to_snapshot: dict[TableName, None] = {}
+        # For the open Kafka transaction.
         self.events: list[TableEvent] = []
-        # The position of events outside a transaction.
-        self.position = 0
-        self.on_change: Callable[[TableState | None, TableState], None] = lambda old, new: None
+        self._transitions: list[Transition] = []
         self._snapshot = config.snapshot
-        self._ports = ports
+        self._definitions = definitions
+        self._destinations = destinations
+        self._truncates = truncates
+        self._position = position
         self._owners: dict[int, TableName] = {}
-        self._transcoder: Transcoder | None = None
-        self._truncate_key = b""
         # By table id, the transaction that has rewritten it. Only the schema that follows tells which columns.
         self._rewriters: dict[int, int] = {}
-        for state in states.values():
+        for state in states:
             self._index(state)
 
-    def attach(self, transcoder: Transcoder, truncate_key: bytes) -> None:
-        self._transcoder = transcoder
-        self._truncate_key = truncate_key
+    def take_events(self) -> list[TableEvent]:
+        events, self.events = self.events, []
+        return events
+
+    def take_transitions(self) -> list[Transition]:
+        transitions, self._transitions = self._transitions, []
+        return transitions
 
     def owner_of(self, relation_id: int) -> TableState | None:
         name = self._owners.get(relation_id)
@@ -61,7 +73,7 @@ class TableTracker:
     def settled(self, name: TableName) -> TableState:
         """The state, with schemas that the registry is known to have."""
         state = self.states[name]
-        if not self.contracts.is_settled(state):
+        if not self._destinations.is_settled(state):
             self.accept(state.schema, by_trigger=True)
         return self.states[name]
 
@@ -70,28 +82,32 @@ class TableTracker:
         earlier = {name for name, state in self.states.items() if state.topic}
         for name in sorted(self.states.keys() - {schema.table for schema in schemas}):
             self._drop(name)
-            self.put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
+            self._put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
         refusals = {schema.id: self.selection.refusal(schema) for schema in schemas}
         layouts = [
-            self.contracts.layout(self.selection.lasting(schema))
+            self._destinations.layout(self.selection.lasting(schema))
             for schema in schemas
             if not refusals[schema.id]
         ]
-        self._ports.topics.ensure([layout.topic for layout in layouts])
+        self._destinations.ensure_topics([layout.topic for layout in layouts])
         for schema in schemas:
             if refusal := refusals[schema.id]:
                 self._refuse_anew(self.selection.lasting(schema), refusal)
         for layout in layouts:
             name = layout.table
             known = self.states.get(name, TableState(layout.schema))
-            state = self.contracts.settle(replace(known, topic=None, schema_fingerprint=""), layout)
-            refill = None
+            state = self._destinations.settle(replace(known, topic=None, schema_fingerprint=""), layout)
             if (fill or name in earlier) and not self.selection.skips_first_snapshot(name):
-                used = name in earlier or self._ports.topics.has_records(layout.topic)
-                refill = SnapshotProgress("the first snapshot is not done", reset=used, first=True)
+                progress = SnapshotProgress(
+                    reset=name in earlier or self._destinations.has_records(layout.topic)
+                )
+                state = state.becoming(Status.FIRST_SNAPSHOT, "the first snapshot is not done", progress)
             elif name in earlier:
-                refill = SnapshotProgress("changes were lost with the earlier slot", wanted=False, reset=True)
-            self.put(replace(state, refill=refill, refusal=None, dropped=False), "added")
+                why = "changes were lost with the earlier slot"
+                state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
+            else:
+                state = state.becoming(Status.STREAMING)
+            self._put(state, "added")
 
     def apply_configuration(self) -> None:
         for name, state in list(self.states.items()):
@@ -99,8 +115,8 @@ class TableTracker:
                 continue
             if not self.selection.wants(name):
                 self._drop(name)
-            elif state.captured and state != self.contracts.configured(
-                state, self.contracts.layout(state.schema)
+            elif state.captured and state != self._destinations.configured(
+                state, self._destinations.layout(state.schema)
             ):
                 self.accept(state.schema, by_trigger=True)
 
@@ -113,21 +129,15 @@ class TableTracker:
                 self._drop(owner.table)
         if not self.selection.wants(schema.table):
             return
-        old = self.states.get(schema.table) or TableState(schema, dropped=True)
+        old = self.states.get(schema.table) or TableState(schema, status=Status.DROPPED)
         if refusal := self.selection.refusal(schema):
-            state = replace(
-                old,
-                schema=self.selection.lasting(schema),
-                refusal=refusal,
-                dropped=False,
-                refill=None,
-            )
+            state = replace(old, schema=self.selection.lasting(schema)).becoming(Status.REFUSED, refusal)
             if state != old:
-                self.put(state, "refreshed" if refusal == old.refusal else "refused")
+                self._put(state, "refreshed" if refusal == old.refusal else "refused")
         elif old.captured and old.schema.id == schema.id:
-            self._alter(old, self.contracts.layout(schema), by_trigger)
+            self._alter(old, self._destinations.layout(schema), by_trigger)
         else:
-            self._add(old, self.contracts.layout(schema), by_trigger)
+            self._add(old, self._destinations.layout(schema), by_trigger)
 
     def forget(self, relation_id: int, *, maybe_attached: bool) -> None:
         state = self.owner_of(relation_id)
@@ -146,7 +156,7 @@ class TableTracker:
     def lose_track(self, relation_id: int) -> None:
         if (state := self.owner_of(relation_id)) and state.captured:
             why = "it was altered in a transaction with an outdated snapshot, and waits for the next look"
-            self.put(replace(state, refusal=why, refill=None), "refused")
+            self._put(state.becoming(Status.REFUSED, why), "refused")
 
     def rewritten(self, relation_id: int, xid: int) -> None:
         if state := self.owner_of(relation_id):
@@ -154,47 +164,54 @@ class TableTracker:
             self.mark_incomplete(state.table, Drift("it was rewritten"))
 
     def mark_incomplete(self, name: TableName, found: Drift) -> None:
-        self.want_snapshot(
-            name, SnapshotProgress(found.reason, wanted=self._snapshot.repair, reset=found.reset)
-        )
+        self.want_snapshot(name, found.reason, SnapshotProgress(reset=found.reset), now=self._snapshot.repair)
 
-    def want_snapshot(self, name: TableName, refill: SnapshotProgress) -> None:
+    def want_snapshot(
+        self, name: TableName, reason: str, progress: SnapshotProgress, *, now: bool = True
+    ) -> None:
+        """Unless `now`, the table waits for someone to ask. A snapshot that is under way starts over."""
         state = self.states.get(name)
-        if state is None or not state.captured:
+        if state is None or state.status not in PUBLISHED:
             return
         if not state.schema.key:
             # Without a key no row replaces another, so only the whole table can be read again.
-            refill = replace(refill, reset=True, where=None)
-        if under_way := state.refill:
-            if under_way.first:
-                return
-            refill = replace(
-                refill,
-                wanted=refill.wanted or under_way.wanted,
-                reset=refill.reset or under_way.reset,
-                where=refill.where if refill.where == under_way.where else None,
+            progress = replace(progress, reset=True, where=None)
+        if state.incomplete:
+            same_rows = progress.where == state.progress.where
+            progress = replace(
+                progress,
+                reset=progress.reset or state.progress.reset,
+                where=progress.where if same_rows else None,
             )
-        self.put(replace(state, refill=refill), "incomplete")
+        status = Status.SNAPSHOT if now or state.wants_snapshot else Status.INCOMPLETE
+        self._put(state.becoming(status, reason, progress), "incomplete")
+
+    def snapshot_advanced(self, name: TableName, progress: SnapshotProgress) -> None:
+        self._put(replace(self.states[name], status=Status.SNAPSHOT, progress=progress), "snapshot_progress")
+
+    def snapshot_done(self, name: TableName) -> None:
+        self._put(self.states[name].becoming(Status.STREAMING), "snapshot_done")
+
+    def snapshot_failed(self, name: TableName, error: SetupError) -> None:
+        """A bad `--where` must not stop every table, again after each restart. Any other failure does."""
+        state = self.states[name]
+        if state.progress.where is None:
+            raise error
+        why = f"its snapshot failed: {error.cause}"
+        self._put(state.becoming(Status.INCOMPLETE, why, state.progress), "incomplete")
 
     def truncate(self, name: TableName, lsn: int) -> None:
         state = self.settled(name)
-        if self._transcoder is None or state.topic is None:
-            raise RuntimeError(f"{name} cannot be truncated before the stream starts")
-        facts = self._ports.topics.facts(state.topic.name)
-        key = self._truncate_key if facts.compacted else None
-        now = int(self._ports.clock.time() * 1e6)
-        plan = self.contracts.plan(state, state.columns)
-        self._transcoder.write_truncate(plan, lsn, facts.topic.partitions, key, now)
-        if facts.topic != state.topic:
+        self._truncates.write(state, lsn)
+        if state.topic and (topic := self._destinations.topic_today(state.topic.name)) != state.topic:
             # No earlier record counts any more, so keys may now spread over partitions that were added.
-            self.put(replace(state, topic=facts.topic), "refreshed")
+            self._put(replace(state, topic=topic), "refreshed")
 
-    def put(self, state: TableState, change: TableChange) -> None:
+    def _put(self, state: TableState, change: TableChange) -> None:
         old = self.states.get(state.table)
+        check_transition(old.status if old else Status.DROPPED, change, state.status)
         self._index(state)
-        transaction = self._transcoder.transaction if self._transcoder else None
-        order = self._transcoder.total_order if self._transcoder and transaction else 0
-        event = TableEvent(change, state, transaction.commit_lsn if transaction else self.position, order)
+        event = TableEvent(change, state, *self._position.of_next_event())
         last = self.events[-1] if self.events else None
         if last and last.change in QUIET_CHANGES and last.state.table == state.table:
             self.events.pop()
@@ -207,7 +224,7 @@ class TableTracker:
                 f"table {change.replace('_', ' ')}",
                 extra={"table": str(state.table), **why},
             )
-        self.on_change(old, state)
+        self._transitions.append(Transition(old, change, state))
 
     def _index(self, state: TableState) -> None:
         name = state.table
@@ -222,57 +239,48 @@ class TableTracker:
             self.incomplete[state.topic.name] = None
         elif topic := state.topic or (old and old.topic):
             self.incomplete.pop(topic.name, None)
-        if state.captured and state.refill and state.refill.wanted:
-            self.to_fill[name] = None
+        if state.wants_snapshot:
+            self.to_snapshot[name] = None
         else:
-            self.to_fill.pop(name, None)
+            self.to_snapshot.pop(name, None)
 
     def _drop(self, name: TableName) -> None:
         if not self.states[name].dropped:
-            self.put(replace(self.states[name], dropped=True, refusal=None, refill=None), "dropped")
+            self._put(self.states[name].becoming(Status.DROPPED), "dropped")
 
     def _refuse_anew(self, schema: TableSchema, refusal: str) -> None:
         """Its topic may hold earlier rows: it is listed as incomplete, and truncated once the table is captured."""
         known = self.states.get(schema.table, TableState(schema))
         if known.topic:
-            self._ports.topics.ensure([known.topic.name])
-            known = replace(known, topic=self._ports.topics.facts(known.topic.name).topic)
-        state = replace(
-            known,
-            schema=self.selection.lasting(schema),
-            schema_fingerprint="",
-            refusal=refusal,
-            dropped=False,
-            refill=None,
-        )
-        self.put(state, "refused")
+            self._destinations.ensure_topics([known.topic.name])
+            known = replace(known, topic=self._destinations.topic_today(known.topic.name))
+        state = replace(known, schema=self.selection.lasting(schema), schema_fingerprint="")
+        self._put(state.becoming(Status.REFUSED, refusal), "refused")
 
     def _add(self, old: TableState, layout: Layout, by_trigger: bool) -> None:
         schema = layout.schema
-        state = self.contracts.settle(old, replace(layout, schema=self.selection.lasting(schema)))
-        refill = None
+        state = self._destinations.settle(old, replace(layout, schema=self.selection.lasting(schema)))
+        state = state.becoming(Status.STREAMING)
         if by_trigger and is_empty(schema):
             pass
         elif not self.selection.skips_first_snapshot(schema.table):
-            wanted = self._snapshot.repair or self._snapshot.mode == "initial"
-            refill = SnapshotProgress(
-                "it had rows before it was captured", wanted=wanted, reset=not schema.key
-            )
+            now = self._snapshot.repair or self._snapshot.mode == "initial"
+            status, why = Status.SNAPSHOT if now else Status.INCOMPLETE, "it had rows before it was captured"
+            state = state.becoming(status, why, SnapshotProgress(reset=not schema.key))
         elif old.value_schema_id is not None:
-            refill = SnapshotProgress(
-                "changes were missed while it was not captured", wanted=False, reset=True
-            )
-        self.put(replace(state, refill=refill, refusal=None, dropped=False), "added")
+            why = "changes were missed while it was not captured"
+            state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
+        self._put(state, "added")
         if old.value_schema_id is not None:
             self.truncate(schema.table, 0)
 
     def _alter(self, old: TableState, layout: Layout, by_trigger: bool) -> None:
-        state = self.contracts.settle(old, replace(layout, schema=self.selection.lasting(layout.schema)))
+        state = self._destinations.settle(old, replace(layout, schema=self.selection.lasting(layout.schema)))
         if state == old:
             return
         rewriter = self._rewriters.pop(layout.schema.id, None)
         visible = state.schema_fingerprint != old.schema_fingerprint or outline(state) != outline(old)
-        self.put(state, "altered" if visible else "refreshed")
+        self._put(state, "altered" if visible else "refreshed")
         found = [drift(old.schema, layout, by_trigger=by_trigger), republished(old, state)]
         if rewriter is not None:
             found.append(rewritten_key(layout, rewriter))
@@ -292,7 +300,7 @@ class TableTracker:
             self.selection.check_still_hidden(old, schema.table, {one.number: one.name for one in columns})
             self.selection.check_strangers(old, schema)
             for left in relation_ids(old) - relation_ids(schema) if old.id == schema.id else ():
-                if detached := self._ports.source.schema_today(left):
+                if detached := self._definitions.schema_today(left):
                     self.selection.check_still_hidden(
                         old, detached.table, {one.number: one.name for one in old.columns}
                     )

@@ -8,9 +8,10 @@ import pytest
 import yaml
 
 from bridge.monitoring.server import serving
-from bridge.pipeline.stats import SlotUsage, Stats
+from bridge.monitoring.stats import Stats
+from bridge.pipeline.recovery import SlotUsage
+from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
-from bridge.tables.state import Refill
 from tests.deploy.chart import PRODUCTION, render
 from tests.deploy.tools import ROOT, attempt, promtool, run
 from tests.monitoring.samples import ORDERS, config_listening_on, scrape, state
@@ -30,7 +31,10 @@ def metrics_in(text: str) -> set[str]:
 def served() -> set[str]:
     stats = Stats("streaming", checkpoint_lsn=1, current_as_of=1.0, slot=SlotUsage(1, 1, 1))
     stats.rows[ORDERS, "c"] = 1
-    stats.tables = {ORDERS: state(refill=Refill("new")), TableName("a", "b"): state(refusal="no key")}
+    stats.tables = {
+        ORDERS: state(status=Status.SNAPSHOT, reason="new"),
+        TableName("a", "b"): state(status=Status.REFUSED, reason="no key"),
+    }
     with (
         serving(config_listening_on("127.0.0.1:0"), stats) as port,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,

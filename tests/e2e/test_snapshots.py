@@ -278,7 +278,7 @@ def test_ddl_that_queues_behind_a_chunk_does_not_deadlock_with_the_bridge(bridge
             wait_for(lambda: bridge.sql(queued), "the DDL to wait for the chunk's lock", seconds=10)
         return schema_today(catalog, relation_id, **options)
 
-    monkeypatch.setattr(SystemCatalog, "shape_today", after_ddl_has_queued)
+    monkeypatch.setattr(SystemCatalog, "schema_today", after_ddl_has_queued)
     with ThreadPoolExecutor() as pool:
         bridge.catch_up()
         altering[0].result()

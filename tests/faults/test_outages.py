@@ -11,7 +11,7 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
 
 from bridge.errors import SetupError, Unavailable
-from bridge.runtime import admin, session
+from bridge.runtime import admin, database
 from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import freeze_at, insert, inserted, slowly, wait_until_confirmed, with_items
 from tests.support.proxy import HOST, Proxy
@@ -175,14 +175,14 @@ def test_a_topic_that_is_deleted_stops_the_bridge(bridge, made_again):
 
 
 def test_a_connection_lost_between_two_queries_is_an_outage(bridge, monkeypatch):
-    stream = session.ReplicationStream
+    stream = database.ReplicationStream
 
-    def after_the_loss(connection):
+    def after_the_loss(connection, stream_format):
         # As when the thread that renews the lease is the first to notice.
         with pytest.raises(psycopg.OperationalError):
             connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
-        return stream(connection)
+        return stream(connection, stream_format)
 
-    monkeypatch.setattr(session, "ReplicationStream", after_the_loss)
+    monkeypatch.setattr(database, "ReplicationStream", after_the_loss)
     with pytest.raises(Unavailable, match="connection is lost"):
         bridge.catch_up()

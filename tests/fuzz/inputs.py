@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from bridge.events import Plugin
+from bridge.events import PluginName
 from bridge.records.types.codec import Profile
 from bridge.records.types.encodings import python_encoding
 
@@ -23,7 +23,7 @@ class Input(NamedTuple):
     # Which column type, modulo their number.
     index: int = 0
     binary: bool = False
-    plugin: Plugin = "pgoutput"
+    plugin: PluginName = "pgoutput"
     profile: Profile = "native"
     encoding: str = "utf-8"
 

@@ -12,6 +12,7 @@ from bridge.postgres.protocol.walsender import decode_frame
 from bridge.records import twin
 from bridge.records.avro.fields import Field
 from bridge.records.avro.plan import RowPlan
+from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.codec import Options, Profile
 from bridge.records.types.columns import codec_for
 from bridge.tables.schema import Column, PgType
@@ -53,7 +54,7 @@ def check_parsers(case: Input, types: Sequence[PgType]) -> None:
             copy.is_trailer(copy.strip_header(case.payload))
 
 
-def check_transcoders(case: Input, compiled: type[twin.Transcoder]) -> None:
+def check_transcoders(case: Input, compiled: TranscoderClass) -> None:
     """Both transcoders give the same records, state and typed errors."""
     if case.form is Form.VALUE:
         # With an odd index the value is also the key.
@@ -70,7 +71,7 @@ def check_transcoders(case: Input, compiled: type[twin.Transcoder]) -> None:
         rows = [_exact(case.payload)]
         calls = [("at_snapshot", 9, 5), ("copy_keys", plan, rows), ("write_copy_rows", plan, rows, "true", 5)]
     script = Script(case.plugin, case.encoding, calls)
-    fast, plain = replay(script, compiled), replay(script, twin.Transcoder)
+    fast, plain = replay(script, compiled), replay(script, twin.PythonTranscoder)
     assert fast == plain, f"the transcoders differ on {case}:\n{fast}\n{plain}"
 
 

@@ -18,9 +18,9 @@ def main() -> None:
         check, subject = targets.check_parsers, pickle.loads((folder / "types.pickle").read_bytes())
     else:
         sys.path.insert(0, str(folder))
-        from _compiled import Transcoder
+        from _compiled import CompiledTranscoder
 
-        check, subject = targets.check_transcoders, Transcoder
+        check, subject = targets.check_transcoders, CompiledTranscoder
     atheris.Setup(sys.argv[:1] + sys.argv[3:], lambda data: check(Input.parse(data), subject))
     atheris.Fuzz()
 

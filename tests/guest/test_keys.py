@@ -3,11 +3,11 @@
 from contextlib import closing
 from dataclasses import replace
 
-from bridge.pipeline.ports import ChunkRequest
 from bridge.postgres.chunks import CopyChunk
 from bridge.postgres.connection import connect
 from bridge.postgres.key_order import KeyComparer
 from bridge.postgres.system_catalog import SystemCatalog
+from bridge.snapshots.ports import ChunkRequest
 from bridge.tables.selection import Selection
 
 TYPES = """

@@ -11,7 +11,9 @@ import pytest
 
 from bridge.errors import SetupError
 from bridge.monitoring.server import serving
-from bridge.pipeline.stats import SlotUsage, Stats
+from bridge.monitoring.stats import Stats
+from bridge.pipeline.recovery import SlotUsage
+from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
 from bridge.tables.state import SnapshotProgress
 from tests.monitoring.samples import ORDERS, config_listening_on, scrape, state
@@ -58,10 +60,12 @@ def test_unlimited_room_is_absent_and_not_zero(stats, http):
 def test_tables_that_need_attention_are_named(stats, http):
     states = {
         "whole": state(),
-        "filling": state(refill=SnapshotProgress("new", rows_done=5, rows_estimated=50)),
-        "waiting": state(refill=SnapshotProgress("rewritten", wanted=False)),
-        "keyless": state(refusal="no key"),
-        "gone": state(dropped=True, refusal="no key"),
+        "filling": state(
+            status=Status.SNAPSHOT, reason="new", progress=SnapshotProgress(rows_done=5, rows_estimated=50)
+        ),
+        "waiting": state(status=Status.INCOMPLETE, reason="rewritten"),
+        "keyless": state(status=Status.REFUSED, reason="no key"),
+        "gone": state(status=Status.DROPPED),
     }
     stats.tables = {TableName("s", name): value for name, value in states.items()}
     found = scrape(http)
@@ -79,7 +83,7 @@ def test_a_table_name_stays_text(stats, http):
 
 
 def test_a_standby_reports_nothing_stale(stats, http):
-    stats.current_as_of, stats.tables = 1.0, {ORDERS: state(refusal="no key")}
+    stats.current_as_of, stats.tables = 1.0, {ORDERS: state(status=Status.REFUSED, reason="no key")}
     stats.phase = "standby"
     assert not {"walbridge_lag_seconds", "walbridge_table_refused"} & scrape(http).keys()
 

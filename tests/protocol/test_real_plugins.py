@@ -21,7 +21,7 @@ from bridge.events import (
     Keepalive,
     Message,
     Origin,
-    Plugin,
+    PluginName,
     Relation,
     Truncate,
     TypeName,
@@ -40,7 +40,7 @@ WAL_HEADER_SIZE = 25
 @dataclass
 class Source:
     dsn: str
-    plugin: Plugin
+    plugin: PluginName
     db: psycopg.Connection
     slot: str
 

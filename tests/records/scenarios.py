@@ -15,13 +15,15 @@ from bridge.events import (
     Event,
     Keepalive,
     Origin,
-    Plugin,
+    PluginName,
     Row,
     Update,
 )
-from bridge.records import twin
+from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.plan import RowPlan
+from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.encodings import python_encoding
+from bridge.records.writer import RecordWriter
 from tests.records.tables import columns, plan_for
 from tests.records.values import KINDS, mutated
 from tests.support.frames import copy_row, frame
@@ -32,20 +34,25 @@ _DEFAULTS = {"int4": "7", "text": "'none'::text", "bool": "true"}
 
 
 class Script(NamedTuple):
-    plugin: Plugin
+    plugin: PluginName
     encoding: str
-    # Each is the name of a method, then its arguments.
+    # Each names a method of the transcoder, the writer or their parts, then its arguments. Plans become routes.
     calls: list[tuple[Any, ...]]
 
 
-def replay(script: Script, implementation: type[twin.Transcoder]) -> list[object]:
+def replay(script: Script, implementation: TranscoderClass) -> list[object]:
     """All that a caller can see: results, errors, state and records. It goes on after a typed error."""
-    transcoder = implementation(script.plugin, script.encoding)
+    writer = RecordWriter()
+    transactions = writer.transactions
+    parts = (implementation(writer, script.plugin, script.encoding), writer, writer.buffer, transactions)
     seen: list[object] = []
 
     def call(method: str, *arguments: object) -> Any:
         try:
-            result = getattr(transcoder, method)(*arguments)
+            owner = next(part for part in parts if hasattr(part, method))
+            result = getattr(owner, method)(
+                *(avro_route(a) if isinstance(a, RowPlan) else a for a in arguments)
+            )
         except (*TYPED_ERRORS, RuntimeError) as error:
             # After a corrupted Begin or Commit, the script's later calls may be out of place.
             if isinstance(error, RuntimeError) and "position" not in str(error):
@@ -60,10 +67,12 @@ def replay(script: Script, implementation: type[twin.Transcoder]) -> list[object
             frames, start = arguments[0], 0
             while start < len(frames) and (stop := call("feed", frames, start, *arguments[1:])) is not None:
                 start = max(stop, start + 1)
+        elif method == "set":
+            setattr(transactions, *arguments)
         else:
             call(method, *arguments)
-        state = ("transaction", "last_transaction", "end_lsn", "total_order", "muted")
-        seen.append([getattr(transcoder, name) for name in state])
+        state = ("transaction", "last_transaction", "end_lsn", "total_order", "muted", "origin")
+        seen.append([getattr(transactions, name) for name in state])
     return seen
 
 
@@ -75,7 +84,7 @@ def random_script(rng: Random, damage: float = 0.0) -> Script:
 class _Author:
     def __init__(self, rng: Random, damage: float) -> None:
         self.rng, self.damage = rng, damage
-        self.plugin: Plugin = rng.choice(["pglogical", "pgoutput"])
+        self.plugin: PluginName = rng.choice(["pglogical", "pgoutput"])
         self.encoding = rng.choice(["utf-8", "utf-8", "latin-1", python_encoding("EUC_JP")])
         self.lsn = rng.choice([1, 10**9, 2**62])
         self.plans = {relation: self.plan() for relation in (1, 2**32 - 1)}
@@ -120,8 +129,8 @@ class _Author:
         plan = rng.choice(list(self.plans.values()))
         interruption = rng.choice(
             [
-                ("set_origin", "nœud", rng.randrange(2**63)),
-                ("mute",),
+                ("set", "origin", Origin("nœud", rng.randrange(2**63))),
+                ("set", "muted", True),
                 ("drain",),
                 ("write_truncate", plan, self.lsn, plan.partitions, rng.choice([None, b"key"]), self.time()),
                 ("write_copy_rows", plan, self.copy_rows(plan), "incremental", self.time()),

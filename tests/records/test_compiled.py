@@ -12,8 +12,10 @@ import pytest
 
 from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Update
 from bridge.records import _compiled, twin
+from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.plan import RowPlan
 from bridge.records.types.codec import Fast
+from bridge.records.writer import RecordWriter
 from bridge.tables.schema import Column
 from tests.records.scenarios import Script, random_script, replay
 from tests.records.tables import columns, plan_for
@@ -28,7 +30,7 @@ BEGIN = Begin(1000, 1_800_000_000_000_000, 42)
 
 
 def assert_same(script: Script) -> None:
-    assert replay(script, _compiled.Transcoder) == replay(script, twin.Transcoder)
+    assert replay(script, _compiled.CompiledTranscoder) == replay(script, twin.PythonTranscoder)
 
 
 def assert_same_for_values(plan: RowPlan, data: list[Datum]) -> None:
@@ -43,7 +45,9 @@ def assert_same_for_values(plan: RowPlan, data: list[Datum]) -> None:
 def test_random_streams(first_seed, damage):
     for seed in range(first_seed, first_seed + 100):
         script = random_script(Random(seed), damage)
-        assert replay(script, _compiled.Transcoder) == replay(script, twin.Transcoder), f"seed {seed}"
+        assert replay(script, _compiled.CompiledTranscoder) == replay(script, twin.PythonTranscoder), (
+            f"seed {seed}"
+        )
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -116,7 +120,7 @@ def test_nothing_stays_allocated():
     blocks = []
     for _ in range(6):
         for script in scripts:
-            replay(script, _compiled.Transcoder)
+            replay(script, _compiled.CompiledTranscoder)
         gc.collect()
         blocks.append(sys.getallocatedblocks())
     # The first rounds fill caches. A leak would add an object for each of hundreds of frames.
@@ -161,15 +165,16 @@ def test_ordinary_rows_need_no_python(binary, plugin, profile, monkeypatch):
     changes = [Change(1, 1, row), Update(1, 2, (*row[:-1], UNCHANGED), key), Update(1, 3, row, row, True)]
     stream = frames([BEGIN, *changes, Change(1, 4, None, key), Commit(1000, 1048, 7)], plugin)
 
-    transcoder = _compiled.Transcoder(plugin, "utf-8")
-    transcoder.bind(1, plan)
+    writer, route = RecordWriter(), avro_route(plan)
+    transcoder = _compiled.CompiledTranscoder(writer, plugin, "utf-8")
+    transcoder.bind(1, route)
     assert transcoder.feed(stream, 0, 5) == len(stream)
-    transcoder.at_snapshot(2000, 5)
-    transcoder.write_copy_rows(plan, [copy_row(row)], "true", 5)
+    writer.transactions.at_snapshot(2000, 5)
+    transcoder.write_copy_rows(route, [copy_row(row)], "true", 5)
 
-    (batch,) = transcoder.drain()
+    (batch,) = writer.buffer.drain()
     assert batch.operations == {"c": 1, "u": 2, "d": 1, "r": 1}
-    assert transcoder.copy_keys(plan, [copy_row(row)]) == batch.keys[:1]
+    assert transcoder.copy_keys(route, [copy_row(row)]) == batch.keys[:1]
 
 
 @pytest.mark.parametrize(
@@ -181,7 +186,9 @@ def test_ordinary_rows_need_no_python(binary, plugin, profile, monkeypatch):
     ],
 )
 def test_the_choice_of_transcoder(setting, preamble, expected):
-    code = preamble + "from bridge.records.transcoder import *; print(IMPLEMENTATION, Transcoder.__module__)"
+    code = (
+        preamble + "from bridge.records.transcoder import *; print(IMPLEMENTATION, new_transcoder.__module__)"
+    )
     environment = os.environ | {"WALBRIDGE_TRANSCODER": setting}
     assert (
         subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).strip() == expected

@@ -11,4 +11,4 @@ def test_the_seeds():
     for case in [*seeds.message_seeds(), *seeds.compiled_value_seeds()]:
         assert Input.parse(case.to_bytes()) == case
         targets.check_parsers(case, types)
-        targets.check_transcoders(case, _compiled.Transcoder)
+        targets.check_transcoders(case, _compiled.CompiledTranscoder)

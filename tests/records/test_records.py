@@ -22,10 +22,13 @@ from bridge.events import (
     Update,
 )
 from bridge.records import _compiled, twin
+from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
 from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.schemas import avro_schemas, message_schemas
 from bridge.records.batch import partition_for
+from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.codec import Overflow
+from bridge.records.writer import RecordWriter
 from tests.records.tables import KEY_SCHEMA_ID, VALUE_SCHEMA_ID, ApacheReader, columns, plan_for
 from tests.records.values import KINDS
 from tests.support.frames import copy_row, frames, text_row
@@ -57,8 +60,10 @@ def item(*values: object) -> dict:
 
 
 class Rig:
-    def __init__(self, implementation: type[twin.Transcoder], plugin: str) -> None:
-        self.transcoder, self.plugin = implementation(plugin, "utf-8"), plugin
+    def __init__(self, implementation: TranscoderClass, plugin: str) -> None:
+        self.writer = RecordWriter()
+        self.transactions, self.drain = self.writer.transactions, self.writer.buffer.drain
+        self.transcoder, self.plugin = implementation(self.writer, plugin, "utf-8"), plugin
 
     def feed(self, *events: Event, **options: bool) -> int:
         return self.transcoder.feed(frames(events, self.plugin), 0, NOW, **options)
@@ -70,7 +75,7 @@ class Rig:
             ApacheReader(schemas.key or "null", KEY_SCHEMA_ID),
             ApacheReader(schemas.value, VALUE_SCHEMA_ID),
         )
-        self.batches = [batch for batch in self.transcoder.drain() if batch.topic == plan.topic]
+        self.batches = [batch for batch in self.drain() if batch.topic == plan.topic]
         return [
             (key and keys.read(key), value and values.read(value))
             for batch in self.batches
@@ -78,7 +83,7 @@ class Rig:
         ]
 
     def run(self, plan: RowPlan, *changes: Change) -> list[tuple]:
-        self.transcoder.bind(1, plan)
+        self.transcoder.bind(1, avro_route(plan))
         assert self.feed(BEGIN, *changes, COMMIT) == len(changes) + 2
         return self.records(plan)
 
@@ -95,7 +100,7 @@ def orders(records: list[tuple]) -> list[tuple]:
 @pytest.fixture(params=["python-pgoutput", "compiled-pgoutput", "compiled-pglogical"])
 def rig(request):
     implementation, plugin = request.param.split("-")
-    return Rig((twin if implementation == "python" else _compiled).Transcoder, plugin)
+    return Rig(twin.PythonTranscoder if implementation == "python" else _compiled.CompiledTranscoder, plugin)
 
 
 def test_a_whole_envelope(rig):
@@ -133,9 +138,12 @@ def test_a_whole_envelope(rig):
         "overflow": {},
         "before_overflow": {},
     }
-    transcoder = rig.transcoder
-    assert (transcoder.transaction, transcoder.last_transaction, transcoder.end_lsn) == (None, BEGIN, 1048)
-    assert (transcoder.take_xids(), transcoder.take_xids(), transcoder.drain()) == ([41, 42], [], [])
+    assert (rig.transactions.transaction, rig.transactions.last_transaction, rig.transactions.end_lsn) == (
+        None,
+        BEGIN,
+        1048,
+    )
+    assert (rig.transactions.take_xids(), rig.transactions.take_xids(), rig.drain()) == ([41, 42], [], [])
 
 
 @pytest.mark.parametrize("profile", ["native", "debezium"])
@@ -143,7 +151,7 @@ def test_every_kind_of_value_reads_back_as_its_codec_gives_it(profile):
     plan = plan_for(columns(**{f"c{number}": kind for number, kind in enumerate(KINDS)}), profile=profile)
     rng = Random(profile)
     rows = [tuple(kind.datum(rng, binary) for kind in KINDS.values()) for binary in (False, True) * 20]
-    records = Rig(twin.Transcoder, "pgoutput").run(plan, *(Change(1, 900, row) for row in rows))
+    records = Rig(twin.PythonTranscoder, "pgoutput").run(plan, *(Change(1, 900, row) for row in rows))
     for row, (_, record) in zip(rows, records, strict=True):
         for field, datum in zip(plan.fields, row, strict=True):
             expected, text = field.codec.decode(datum), None
@@ -247,8 +255,8 @@ def test_overflow_in_both_images_and_in_the_key(rig):
 
 
 def test_partitions_share_a_topic_in_order_whatever_their_columns(rig):
-    rig.transcoder.bind(2, items(wire_columns=["body", "dropped", "name", "id"]))
-    rig.transcoder.bind(3, items(name="other"))
+    rig.transcoder.bind(2, avro_route(items(wire_columns=["body", "dropped", "name", "id"])))
+    rig.transcoder.bind(3, avro_route(items(name="other")))
     changes = insert(1, "a", None), insert(5, "", "", relation=3), insert("z", "secret", "b", 2, relation=2)
     records = rig.run(items(), *changes)
     assert [value["after"] for _, value in records] == [item(1, "a", None), item(2, "b", "z")]
@@ -257,12 +265,12 @@ def test_partitions_share_a_topic_in_order_whatever_their_columns(rig):
 
 
 def test_an_origin_and_muting_last_until_the_commit(rig):
-    rig.transcoder.bind(1, items())
+    rig.transcoder.bind(1, avro_route(items()))
     assert rig.feed(BEGIN, Keepalive(1, False)) == 1
     assert rig.feed(Origin("node", 7)) == 0
-    rig.transcoder.set_origin("node", 7)
+    rig.transactions.origin = Origin("node", 7)
     rig.feed(insert(1, "a", None))
-    rig.transcoder.mute()
+    rig.transactions.muted = True
     rig.feed(insert(2, "a", None), COMMIT, BEGIN, insert(3, "a", None))
     found = [
         (key["id"], value["source"]["origin"], value["source"]["origin_lsn"])
@@ -273,10 +281,10 @@ def test_an_origin_and_muting_last_until_the_commit(rig):
 
 def test_what_feed_leaves_to_the_caller(rig):
     plan, partial = items(), update((1, "a", UNCHANGED))
-    rig.transcoder.bind(1, plan, watched=True)
+    rig.transcoder.bind(1, avro_route(plan, watched=True))
     rig.transcoder.bind(2, None)
     assert rig.feed(BEGIN, insert("dropped", relation=2), update((1, "a", "b")), partial) == 3
-    rig.transcoder.write_change(plan, partial, NOW)
+    rig.writer.write_change(avro_route(plan), partial, NOW)
     rig.transcoder.unbind(2)
     assert rig.feed(insert("unbound", relation=2)) == 0
     assert rig.feed(COMMIT, BEGIN, stop_at_commit=True) == 1
@@ -289,7 +297,7 @@ def test_what_feed_leaves_to_the_caller(rig):
 def test_a_truncate_goes_to_every_partition(rig):
     plan = items(partitions=3)
     rig.feed(BEGIN)
-    rig.transcoder.write_truncate(plan, 950, 3, None, NOW)
+    rig.writer.write_truncate(avro_route(plan), 950, 3, None, NOW)
     records = rig.records(plan)
     assert outline(records) == [(None, ("t", None, None))] * 3
     assert orders(records) == [("42:1000", 1, 1)] * 3
@@ -303,16 +311,16 @@ def test_a_truncate_goes_to_every_partition(rig):
 def test_snapshot_rows(rig):
     plan, transcoder = items(text_columns=frozenset({"body"})), rig.transcoder
     row = (Datum(True, struct.pack(">i", 1)), Datum(True, b"a"), Datum(False, b"b"))
-    transcoder.at_snapshot(799, NOW)
-    transcoder.total_order = 10
-    transcoder.write_copy_rows(plan, [copy_row(row)], "true", NOW)
+    rig.transactions.at_snapshot(799, NOW)
+    rig.transactions.total_order = 10
+    transcoder.write_copy_rows(avro_route(plan), [copy_row(row)], "true", NOW)
     rig.feed(BEGIN)
-    transcoder.write_copy_rows(plan, [copy_row(row)], "incremental", NOW)
+    transcoder.write_copy_rows(avro_route(plan), [copy_row(row)], "incremental", NOW)
     rig.feed(COMMIT)
-    transcoder.at_snapshot(799, NOW)
-    transcoder.write_snapshot_row(plan, text_row(1, "a", "b"), "last", NOW)
-    transcoder.at_snapshot(1999, NOW)
-    transcoder.write_copy_rows(plan, [copy_row(row)], "true", NOW)
+    rig.transactions.at_snapshot(799, NOW)
+    rig.writer.write_snapshot_row(avro_route(plan), text_row(1, "a", "b"), "last", NOW)
+    rig.transactions.at_snapshot(1999, NOW)
+    transcoder.write_copy_rows(avro_route(plan), [copy_row(row)], "true", NOW)
 
     records = rig.records(plan)
     assert outline(records) == [({"id": 1}, ("r", None, item(1, "a", "b")))] * 4
@@ -327,18 +335,22 @@ def test_snapshot_rows(rig):
         ("true", None, 1999, 1999),
     ]
     assert (
-        transcoder.copy_keys(plan, [copy_row(row)])
-        == [transcoder.key_of(plan, row)]
+        transcoder.copy_keys(avro_route(plan), [copy_row(row)])
+        == [avro_route(plan).key(row)]
         == rig.batches[0].keys[:1]
     )
 
 
 def test_logical_messages(rig):
-    options, transcoder = items().options, rig.transcoder
-    transcoder.write_message(Message(False, 700, "outside", b"\xff"), "shop.message", options, 1, 2, NOW)
+    options, _transcoder = items().options, rig.transcoder
+    rig.writer.write_message(
+        Message(False, 700, "outside", b"\xff"), "shop.message", AvroMessageEncoder(options, 1, 2), NOW
+    )
     rig.feed(BEGIN)
-    transcoder.write_message(Message(True, 900, "inside", b""), "shop.message", options, 1, 2, NOW)
-    (batch,) = transcoder.drain()
+    rig.writer.write_message(
+        Message(True, 900, "inside", b""), "shop.message", AvroMessageEncoder(options, 1, 2), NOW
+    )
+    (batch,) = rig.drain()
     key_schema, value_schema = message_schemas(options)
     keys = [ApacheReader(key_schema, 1).read(key) for key in batch.keys]
     values = [ApacheReader(value_schema, 2).read(value) for value in batch.values]
@@ -366,7 +378,7 @@ def test_logical_messages(rig):
     ],
 )
 def test_messages_out_of_place(rig, events, complaint):
-    rig.transcoder.bind(1, items())
+    rig.transcoder.bind(1, avro_route(items()))
     with pytest.raises(ProtocolError, match=complaint):
         rig.feed(*events)
 
@@ -374,7 +386,7 @@ def test_messages_out_of_place(rig, events, complaint):
 @pytest.mark.parametrize("event", [Truncate((1,), 900), Message(True, 900, "", b"")])
 def test_pgoutputs_own_messages_need_a_transaction(event):
     with pytest.raises(ProtocolError, match="outside a transaction"):
-        Rig(twin.Transcoder, "pgoutput").feed(event)
+        Rig(twin.PythonTranscoder, "pgoutput").feed(event)
 
 
 @pytest.mark.parametrize(
@@ -395,7 +407,7 @@ def test_pgoutputs_own_messages_need_a_transaction(event):
 def test_a_row_that_cannot_be_carried_is_named_and_writes_nothing(rig, settings, change, complaint):
     with pytest.raises(DataError, match=complaint):
         rig.run(items(**settings), change)
-    assert (rig.transcoder.total_order, rig.transcoder.drain()) == (0, [])
+    assert (rig.transactions.total_order, rig.drain()) == (0, [])
 
 
 def test_hashed_and_excluded_values_reach_neither_records_nor_errors(rig):
@@ -411,3 +423,17 @@ def test_hashed_and_excluded_values_reach_neither_records_nor_errors(rig):
 def test_a_plan_needs_every_published_column_on_the_wire():
     with pytest.raises(ProtocolError, match="lack the column 'name'"):
         items(wire_columns=["id", "body"])
+
+
+def test_a_row_reaches_every_output_of_its_route_or_none(rig):
+    strict, lenient = (
+        items(profile="debezium"),
+        plan_for(columns(id="int4!", name="text", body="text"), ("id",), name="copy"),
+    )
+    route = avro_route(lenient)
+    rig.transcoder.bind(1, replace(route, outputs=route.outputs + avro_route(strict).outputs))
+    rig.feed(BEGIN, insert(1, "a", None))
+    with pytest.raises(DataError):
+        rig.feed(insert(2, None, None))
+    written = [(batch.table, batch.topic, len(batch.values)) for batch in rig.drain()]
+    assert written == [(route.table, lenient.topic, 1), (route.table, strict.topic, 1)]

@@ -1,8 +1,8 @@
-"""The model Kafka and registry, and the `Sink`, `Topics` and `Schemas` ports onto them."""
+"""The model Kafka and registry, and the `StateStore`, `Sink`, `Topics` and `Schemas` ports onto them."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from bridge.errors import Fenced, Unavailable
@@ -90,8 +90,20 @@ class Client:
         self._instance = instance
         self._world = instance.world
         self._broker = instance.world.broker
-        self._epoch = self._broker.fence()
+        self._epoch: int | None = None
         self._written: dict[tuple[str, int], list[int]] = {}
+
+    def fence(self) -> None:
+        broker = self._broker
+        self._world.seen["fencing aborts records"] += bool(broker.open) and not broker.commit_accepted
+        self._epoch = broker.fence()
+
+    def checkpoint(self, *, fenced: bool) -> Checkpoint | None:
+        self._instance.call("read_state")
+        return self._broker.checkpoint()
+
+    def tables(self) -> dict[TableName, TableState]:
+        return self._broker.states()
 
     def send(self, batch: PartitionBatch) -> None:
         self._instance.call("send")
@@ -128,6 +140,12 @@ class Client:
     def ensure(self, names: Sequence[str]) -> None:
         self._instance.call("ensure")
         self._broker.topics.update(names)
+
+    def ensure_own(self) -> None:
+        self._instance.call("ensure")
+
+    def check_unchanged(self, states: Collection[TableState]) -> None:
+        assert {state.topic.name for state in states if state.topic and state.captured} <= self._broker.topics
 
     def facts(self, name: str) -> TopicFacts:
         if name not in self._broker.topics:

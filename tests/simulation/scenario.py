@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from random import Random
 
 from bridge.config import Config
-from bridge.events import Plugin
+from bridge.events import PluginName
 from tests.simulation.tables import Kind
 
 NAME = "sim"
@@ -46,7 +46,7 @@ _FAULTS = {"crash": 4, "outage": 2, "takeover": 2, "stop": 1, "server_crash": 2,
 
 @dataclass(frozen=True)
 class Scenario:
-    plugin: Plugin
+    plugin: PluginName
     # Whether the event trigger is installed.
     by_trigger: bool
     binary: bool
@@ -68,7 +68,7 @@ class Scenario:
 
     @classmethod
     def draw(cls, random: Random) -> "Scenario":
-        plugin: Plugin = random.choice(("pglogical", "pgoutput"))
+        plugin: PluginName = random.choice(("pglogical", "pgoutput"))
         by_trigger = plugin == "pglogical" or random.random() < 0.65
         possible = list(_TABLES) if plugin == "pgoutput" else ["b", "log", "flat"]
         names = random.sample(possible, random.randint(0, 2))

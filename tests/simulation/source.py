@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from bridge.pipeline.ports import ChunkRequest
 from bridge.postgres.protocol.control_messages import Watermark
+from bridge.snapshots.ports import ChunkRequest
 from bridge.tables.drift import reads_alike
 from bridge.tables.schema import PgType, TableSchema
 from tests.simulation.tables import State, Table, datum, pg_type

@@ -7,14 +7,15 @@ from typing import Any
 import pytest
 
 from bridge.events import Keepalive, Message
-from bridge.pipeline import recovery
+from bridge.pipeline import recovery, startup
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.pipeline.loop import Pipeline
-from bridge.pipeline.output import Output
-from bridge.snapshots.coordinator import Filling
+from bridge.pipeline.output import KafkaOutput
+from bridge.pipeline.ports import StoredState
 from bridge.snapshots.exported import ExportedSnapshots
 from bridge.snapshots.watermarks import WatermarkSnapshots
 from bridge.tables import drift, tracker
+from bridge.tables.tracker import TableTracker
 from tests.simulation.__main__ import main
 from tests.simulation.checker import Violation
 from tests.simulation.kafka import Client
@@ -28,9 +29,9 @@ def nothing(*_: object) -> None:
     pass
 
 
-def feedback_before_the_commit(real: Callable, self: Output, end_lsn: int) -> None:
-    self._stream.confirm(end_lsn)
-    real(self, end_lsn)
+def feedback_before_the_commit(real: Callable, self: KafkaOutput) -> None:
+    self._stream.confirm(self._position.read_lsn)
+    real(self)
 
 
 def checkpoint_outside_the_transaction(real: Callable, self: CommitWriter, *arguments: Any) -> None:
@@ -54,33 +55,38 @@ def chunk_published_before_its_watermark(real: Callable, self: WatermarkSnapshot
     real(self, self._job and self._job.awaited_mark)
 
 
-def keepalive_trusted_inside_a_transaction(real: Callable, self: Pipeline, event: object) -> bool:
-    if isinstance(event, Keepalive):
-        self._passed_lsn = max(self._passed_lsn, event.wal_end)
-    return real(self, event)
+def keepalive_trusted_inside_a_transaction(real: Callable, self: Pipeline, keepalive: Keepalive) -> None:
+    self._position.advance(keepalive.wal_end)
+    real(self, keepalive)
 
 
-def loose_message_does_not_move_the_checkpoint(real: Callable, self: Pipeline, event: object) -> bool:
-    before, handled = self._passed_lsn, real(self, event)
-    if isinstance(event, Message):
-        self._passed_lsn = before
-    return handled
+def loose_message_does_not_move_the_checkpoint(real: Callable, self: Pipeline, message: Message) -> None:
+    before = self._position.read_lsn
+    real(self, message)
+    self._position._read_lsn = before
 
 
 def stream_runs_past_the_export(real: Callable, self: ExportedSnapshots, name: object, lsn: int) -> object:
-    self._filling.ports.source.open_export(None)
+    self._reader.source.open_export(None)
     return real(self, name, lsn)
 
 
-def cursor_forgotten_at_a_restart(real: Callable, self: tracker.TableTracker) -> None:
+def cursor_forgotten_at_a_restart(real: Callable, self: TableTracker) -> None:
     for name, state in self.states.items():
-        if state.refill:
-            self.states[name] = replace(state, refill=replace(state.refill, cursor=None))
+        self.states[name] = replace(state, progress=replace(state.progress, cursor=None))
     real(self)
 
 
-def restart_forgets_to_truncate(real: Callable, self: Filling, name: object, refill: Any) -> None:
-    real(self, name, refill and replace(refill, reset=False))
+def restart_forgets_to_truncate(real: Callable, self: TableTracker, name: object, progress: Any) -> None:
+    real(self, name, replace(progress, reset=False))
+
+
+def state_read_before_fencing(
+    real: Callable, config: Any, store: Client, server: Any, **options: bool
+) -> object:
+    stored = StoredState(store.checkpoint(fenced=False), store.tables())
+    store.fence()
+    return stored
 
 
 def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) -> object:
@@ -90,7 +96,7 @@ def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) 
 
 # What is replaced, by what, and the checks that may notice.
 _BUGS: dict[str, tuple[object, str, Callable, str]] = {
-    "feedback before the commit": (Output, "commit", feedback_before_the_commit, "feedback"),
+    "feedback before the commit": (KafkaOutput, "commit", feedback_before_the_commit, "feedback"),
     "a checkpoint outside the transaction": (
         CommitWriter,
         "commit",
@@ -98,14 +104,14 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         "manifest",
     ),
     "a manifest omits a partition": (Client, "flush", manifest_omits_a_partition, "manifest"),
-    "a missed watermark": (WatermarkSnapshots, "on_mark", missed_watermark, "liveness"),
+    "a missed watermark": (WatermarkSnapshots, "on_watermark", missed_watermark, "liveness"),
     "another's watermark": (
         WatermarkSnapshots,
-        "on_mark",
+        "on_watermark",
         chunk_published_before_its_watermark,
         "stale|state",
     ),
-    "changes between the watermarks are missed": (WatermarkSnapshots, "on_bucket", nothing, "stale"),
+    "changes between the watermarks are missed": (WatermarkSnapshots, "_displace", nothing, "stale"),
     "a truncate between the watermarks is missed": (WatermarkSnapshots, "on_truncate", nothing, "stale"),
     "no visibility check": (ModelChunk, "sees", lambda *_: True, "stale|state"),
     "no wait for earlier writers": (ModelSource, "writers", lambda *_: set(), "stale|state"),
@@ -113,13 +119,13 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
     "moved rows are not read again": (WatermarkSnapshots, "_revisit", nothing, "state"),
     "a keepalive inside a transaction": (
         Pipeline,
-        "_handle",
+        "_on_keepalive",
         keepalive_trusted_inside_a_transaction,
         "changes",
     ),
     "a message beyond the checkpoint": (
         Pipeline,
-        "_handle",
+        "_on_loose_message",
         loose_message_does_not_move_the_checkpoint,
         "changes",
     ),
@@ -130,14 +136,15 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         "stale|state",
     ),
     "the cursor is forgotten": (
-        tracker.TableTracker,
+        TableTracker,
         "apply_configuration",
         cursor_forgotten_at_a_restart,
         "resume",
     ),
-    "keyless rows are read twice": (Filling, "record", restart_forgets_to_truncate, "state"),
+    "keyless rows are read twice": (TableTracker, "snapshot_advanced", restart_forgets_to_truncate, "state"),
     "a rewritten key goes unnoticed": (tracker, "rewritten_key", nothing, "state"),
     "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
+    "the state is read before fencing": (startup, "recover", state_read_before_fencing, "manifest"),
     "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
 }
 
@@ -167,7 +174,7 @@ _SETTINGS = {
 def plant(monkeypatch: pytest.MonkeyPatch, bug: str) -> str:
     owner, name, faulty, checks = _BUGS[bug]
     real = getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *arguments: faulty(real, *arguments))
+    monkeypatch.setattr(owner, name, lambda *arguments, **options: faulty(real, *arguments, **options))
     return checks
 
 

@@ -19,6 +19,7 @@ from bridge.events import (
     Truncate,
     Update,
 )
+from bridge.pipeline.ports import StreamFormat
 from bridge.postgres.protocol import control_messages
 from tests.simulation.database import Action, Entry, Transaction
 from tests.simulation.tables import Table, Values, datum
@@ -35,8 +36,9 @@ _WAIT_SLICES = 3
 
 
 class Walsender:
-    def __init__(self, instance: "Instance", start: int) -> None:
+    def __init__(self, instance: "Instance", start: int, stream_format: StreamFormat) -> None:
         world = instance.world
+        self.format = stream_format
         self.sent_at = 0
         self._instance = instance
         self._world = world

@@ -121,7 +121,6 @@ class World:
 
     def _step_leader(self) -> None:
         if self._leader is None:
-            self.seen["fencing aborts records"] += bool(self.broker.open) and not self.broker.commit_accepted
             self._leader = Instance(self)
         with self._ending(self._leader) as leader:
             if leader.pipeline is None:

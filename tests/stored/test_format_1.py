@@ -7,6 +7,7 @@ import pytest
 from bridge.errors import DataError
 from bridge.events import Begin
 from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
+from bridge.tables.lifecycle import Status
 from bridge.tables.schema import Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic
 
@@ -36,7 +37,9 @@ STATE = TableState(
     hashed=("moods",),
     hash_key_fingerprint="a1",
     message_key=("id",),
-    refill=SnapshotProgress("it was rewritten", False, True, True, "id < 9", ("7",), (("3",),), 7, 100),
+    status=Status.FIRST_SNAPSHOT,
+    reason="it was rewritten",
+    progress=SnapshotProgress(True, "id < 9", ("7",), (("3",),), 7, 100),
 )
 CHECKPOINT = Checkpoint(
     9,

@@ -14,7 +14,7 @@ from bridge.events import (
     Keepalive,
     Message,
     Origin,
-    Plugin,
+    PluginName,
     Relation,
     Row,
     Startup,
@@ -52,11 +52,11 @@ def startup_reply(*, binary: bool = False, encoding: str = "UTF8") -> Startup:
     )
 
 
-def frames(events: Iterable[Event], plugin: Plugin, encoding: str = "utf-8") -> list[bytes]:
+def frames(events: Iterable[Event], plugin: PluginName, encoding: str = "utf-8") -> list[bytes]:
     return [frame(event, plugin, encoding) for event in events]
 
 
-def frame(event: Event, plugin: Plugin, encoding: str = "utf-8") -> bytes:
+def frame(event: Event, plugin: PluginName, encoding: str = "utf-8") -> bytes:
     if isinstance(event, Keepalive):
         return struct.pack(">cQq?", b"k", event.wal_end, 0, event.reply_due)
     lsn = event.lsn if isinstance(event, Change | Truncate | Message) else 0

@@ -70,7 +70,7 @@ class _Story:
         self.bridge.start()
         self.bridge.wait_until_published()
         plugin = check_bridge(self.config, running=True)
-        self.screen.say(f"`walbridge run` has read the tables, and follows the WAL with {plugin}.")
+        self.screen.say(f"`walbridge run` has read the tables, and follows the WAL with {plugin.name}.")
         # Orders are only ever inserted, so a lost or a repeated record would show in the totals.
         orders = read_changes(self.spark, self.config, "public.orders", streaming=True)
         totals = orders.groupBy("after.product").agg(f.count("*"), f.sum("after.amount"))

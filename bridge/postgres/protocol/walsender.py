@@ -3,7 +3,7 @@
 import struct
 
 from bridge.errors import ProtocolError
-from bridge.events import Event, Keepalive, Plugin
+from bridge.events import Event, Keepalive, PluginName
 from bridge.postgres.protocol import pglogical, pgoutput
 from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US, Buffer, Reader
 
@@ -11,7 +11,7 @@ _DECODERS = {"pglogical": pglogical.decode_message, "pgoutput": pgoutput.decode_
 _FEEDBACK = struct.Struct(">cQQQq?")
 
 
-def decode_frame(frame: Buffer, plugin: Plugin, encoding: str) -> Event:
+def decode_frame(frame: Buffer, plugin: PluginName, encoding: str) -> Event:
     """`encoding` is the Python codec of the database's encoding."""
     reader = Reader(frame, encoding)
     event: Event

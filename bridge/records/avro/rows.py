@@ -4,8 +4,8 @@ import base64
 import json
 from dataclasses import dataclass, field
 
-from bridge.errors import DataError, ProtocolError, TextValuesNeeded
-from bridge.events import UNCHANGED, Change, Datum, Row
+from bridge.errors import DataError, TextValuesNeeded
+from bridge.events import UNCHANGED, Datum, Row
 from bridge.records.avro.fields import Field
 from bridge.records.avro.plan import RowPlan
 from bridge.records.types.codec import Fast
@@ -20,16 +20,6 @@ class Image:
     values: dict[str, object] = field(default_factory=dict)
     unchanged: list[str] = field(default_factory=list)
     overflow: dict[str, str] = field(default_factory=dict)
-
-
-def check_change(plan: RowPlan, change: Change) -> None:
-    for row in (change.old, change.new):
-        if row is not None and len(row) != len(plan.wire_columns):
-            raise ProtocolError(
-                f"A row of {plan.table} has {len(row)} columns, not {len(plan.wire_columns)}."
-            )
-    if change.old is not None and UNCHANGED in change.old:
-        raise ProtocolError(f"An old row of {plan.table} lacks a TOASTed value.")
 
 
 def completed(new: Row, old: Row | None) -> Row:

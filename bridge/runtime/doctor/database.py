@@ -15,6 +15,7 @@ from bridge.postgres.connection import Connection, connect, connection_parameter
 from bridge.postgres.errors import explained
 from bridge.postgres.installation import choose_plugin, is_superuser, may_use_trigger
 from bridge.postgres.leadership import leader
+from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.doctor import tables
@@ -38,7 +39,7 @@ def examine(config: Config) -> Iterator[Finding]:
         if checkpoint and checkpoint.phase != "streaming":
             checkpoint, kafka_answered = None, False
         yield from guarded(_slot(connection, config, checkpoint, kafka_answered))
-        plugin = checkpoint.plugin if checkpoint else choose_plugin(connection, config)
+        plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connection, config)
         capture = Capture(SystemCatalog(connection, config, plugin), config, "")
         yield from guarded(_plugin(capture, prepared=checkpoint is not None))
         yield from tables.examine(capture)
@@ -124,7 +125,7 @@ def _plugin(capture: Capture, *, prepared: bool) -> Iterator[Finding]:
     connection, info = capture.catalog.connection, capture.catalog.connection.info
     by_trigger = may_use_trigger(connection) or is_superuser(connection)
     capture.check_plugin()
-    yield Finding("ok", f"The plugin {capture.catalog.plugin} can be used.")
+    yield Finding("ok", f"The plugin {capture.catalog.plugin.name} can be used.")
     yield advise(
         by_trigger,
         "An event trigger reports schema changes.",

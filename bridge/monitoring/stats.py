@@ -1,26 +1,19 @@
-"""What the bridge has done since the process started. The core counts; monitoring only reads."""
+"""What the bridge has done since the process started. `ProcessState` writes it; monitoring only reads."""
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
+from bridge.pipeline.recovery import SlotUsage
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
-
-@dataclass(frozen=True)
-class SlotUsage:
-    """The server's view of the slot."""
-
-    lag_bytes: int
-    retained_bytes: int
-    # How much more WAL the slot may hold before it is invalidated. None where there is no limit.
-    room_bytes: int | None
+Phase: TypeAlias = Literal["starting", "standby", "streaming", "retrying"]
 
 
 @dataclass
 class Stats:
-    # starting, standby, streaming or retrying
-    phase: str = "starting"
+    phase: Phase = "starting"
     # Committed rows by table and operation (c, u, d, r or t).
     rows: Counter[tuple[TableName, str]] = field(default_factory=Counter)
     source_transactions: int = 0

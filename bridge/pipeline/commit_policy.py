@@ -1,0 +1,51 @@
+"""When to commit, and how long to wait for more frames before that."""
+
+from bridge.errors import SetupError
+from bridge.events import Begin
+
+# A transaction that is sent this long after it committed is part of a backlog, where throughput counts.
+_BACKLOG_MICROSECONDS = 250_000
+_BACKLOG_BATCH_SECONDS = 1.0
+_BACKLOG_IDLE_SECONDS = 0.02
+_IDLE_CHECKPOINT_SECONDS = 3.0
+
+
+class CommitPolicy:
+    """Commits as soon as the socket is empty; in a backlog, once a second; with no records, every 3 seconds."""
+
+    def __init__(self, transaction_timeout: float) -> None:
+        # The next end of a source transaction is to be followed by a commit.
+        self.is_due = False
+        self.in_backlog = False
+        self._timeout = transaction_timeout
+        self._publishing_seconds = 0.0
+
+    @property
+    def patience(self) -> float:
+        """How long records that are ready to commit may wait for more."""
+        return _BACKLOG_IDLE_SECONDS if self.in_backlog else 0.0
+
+    def note_read(self, latest: Begin | None, sent_at: int, *, got_frames: bool) -> None:
+        late = latest is not None and sent_at - latest.commit_time > _BACKLOG_MICROSECONDS
+        self.in_backlog = late and got_frames
+
+    def note_records(self, open_seconds: float, *, more_frames: bool) -> None:
+        self.is_due |= not (more_frames or self.in_backlog) or open_seconds >= _BACKLOG_BATCH_SECONDS
+
+    def note_idle(self, seconds_since_commit: float) -> None:
+        """The position has moved, but only over WAL that gave no records."""
+        self.is_due |= seconds_since_commit >= _IDLE_CHECKPOINT_SECONDS
+
+    def note_unfinished(self, transaction: Begin, step_seconds: float) -> None:
+        """Raises once a source transaction has kept the Kafka transaction open for too long."""
+        # One long step means a frozen process or an outage, which a new attempt gets past.
+        self._publishing_seconds += min(step_seconds, self._timeout / 4)
+        if self._publishing_seconds > self._timeout:
+            raise SetupError(
+                f"The source transaction {transaction.xid} takes more than {self._timeout:g} s to publish.",
+                "Raise kafka.transaction_timeout_seconds, and the broker's transaction.max.timeout.ms with it. "
+                "Nothing was lost.",
+            )
+
+    def committed(self) -> None:
+        self.is_due, self._publishing_seconds = False, 0.0

@@ -1,0 +1,126 @@
+"""Gives each relation of the stream its route, in the schema that its rows were written in."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from bridge.errors import GapError, ProtocolError, TextValuesNeeded
+from bridge.events import Relation
+from bridge.pipeline.schema_manager import SchemaManager
+from bridge.postgres.plugins import Plugin
+from bridge.records.routes import Route
+from bridge.records.transcoder import Transcoder
+from bridge.records.types.columns import has_binary
+from bridge.tables.comparing import relation_ids
+from bridge.tables.lifecycle import PUBLISHED
+from bridge.tables.ports import Definitions
+from bridge.tables.relations import derive, describes, identifies
+from bridge.tables.schema import TableSchema
+from bridge.tables.state import TableState
+from bridge.tables.tracker import TableTracker, Transition
+
+
+def allows_binary(schema: TableSchema) -> bool:
+    return all(has_binary(column.type) for column in schema.columns if column.streamed)
+
+
+class Router:
+    """A relation is bound in the transcoder at its first row, and unbound when it or its table changes."""
+
+    def __init__(
+        self,
+        plugin: Plugin,
+        definitions: Definitions,
+        tables: TableTracker,
+        schemas: SchemaManager,
+        transcoder: Transcoder,
+        *,
+        binary: bool,
+    ) -> None:
+        self._plugin = plugin
+        self._definitions = definitions
+        self._tables = tables
+        self._schemas = schemas
+        self._transcoder = transcoder
+        self._binary = binary
+        self._relations: dict[int, Relation] = {}
+        # Relation messages that are newer than the last schema report about their table.
+        self._unchecked: set[int] = set()
+        self._routes: dict[int, Route] = {}
+
+    def relation(self, relation_id: int) -> Relation:
+        if relation_id not in self._relations:
+            raise ProtocolError(f"A change names the relation {relation_id}, which was never described.")
+        return self._relations[relation_id]
+
+    def route(self, relation_id: int) -> Route | None:
+        return self._routes.get(relation_id)
+
+    def on_relation(self, relation: Relation) -> None:
+        self._relations[relation.id] = relation
+        self._unchecked.add(relation.id)
+        self._unbind([relation.id])
+
+    def on_schema_report(self, schema: TableSchema, *, by_trigger: bool) -> None:
+        self._unchecked -= relation_ids(schema)
+        self._accept(schema, by_trigger=by_trigger)
+
+    def on_transition(self, transition: Transition) -> None:
+        old, new = transition.old, transition.new
+        if old is None or not _routes_alike(old, new):
+            self._unbind(relation_ids(new.schema) | (relation_ids(old.schema) if old else set()))
+
+    def bind(self, relation: Relation) -> None:
+        route = None
+        if state := self.published_table(relation):
+            columns = [column.name for column in relation.columns]
+            route = replace(self._schemas.route(state, columns), watched=state.wants_snapshot)
+            self._routes[relation.id] = route
+        self._transcoder.bind(relation.id, route)
+
+    def published_table(self, relation: Relation) -> TableState | None:
+        """The table whose topic takes the relation's changes, if any does."""
+        if self._plugin.sends_types and relation.id in self._unchecked:
+            self._follow(relation)
+        self._unchecked.discard(relation.id)
+        state = self._tables.owner_of(relation.id)
+        if state is None or state.status not in PUBLISHED:
+            return None
+        if not describes(state.schema, relation):
+            raise GapError(
+                f"{state.table} changed its columns unseen by the event trigger, "
+                "so the types of its rows are unknown.",
+                "Keep the walbridge event triggers enabled, and run `walbridge rebuild`.",
+            )
+        return self._tables.settled(state.table)
+
+    def _follow(self, relation: Relation) -> None:
+        """Takes the table's schema from the message, where no report has announced it."""
+        state = self._tables.owner_of(relation.id)
+        if (
+            state
+            and state.captured
+            and describes(state.schema, relation)
+            and identifies(state.schema, relation)
+        ):
+            return
+        today = self._definitions.schema_today(relation.id)
+        if state is None and today:
+            state = self._tables.owner_of(today.id)
+        if state and today and today.id != state.schema.id:
+            today = None
+        schema = derive(relation, state.schema if state else None, today, self._definitions.type_today)
+        self._accept(schema, by_trigger=False)
+
+    def _accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
+        if self._binary and self._tables.selection.wants(schema.table) and not allows_binary(schema):
+            raise TextValuesNeeded(f"{schema.table} has a column whose type has no binary decoder.")
+        self._tables.accept(schema, by_trigger=by_trigger)
+
+    def _unbind(self, relation_ids: Collection[int]) -> None:
+        for relation_id in relation_ids:
+            self._routes.pop(relation_id, None)
+            self._transcoder.unbind(relation_id)
+
+
+def _routes_alike(old: TableState, new: TableState) -> bool:
+    return replace(old, reason=new.reason, progress=new.progress) == new

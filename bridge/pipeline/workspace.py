@@ -1,0 +1,48 @@
+"""Builds the parts that both setting up and streaming work with."""
+
+from bridge.config import Config
+from bridge.kafka.checkpoint import Checkpoint
+from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.ports import Ports
+from bridge.pipeline.position import Position
+from bridge.pipeline.schema_manager import SchemaManager
+from bridge.pipeline.truncates import TruncateWriter
+from bridge.postgres.plugins import PLUGINS
+from bridge.records.types.codec import Options
+from bridge.records.types.encodings import python_encoding
+from bridge.records.writer import RecordWriter
+from bridge.tables.schema import TableName
+from bridge.tables.selection import Selection
+from bridge.tables.state import TableState
+from bridge.tables.tracker import TableTracker
+
+
+class Workspace:
+    """A checkpoint and its tables' states, brought to life. Each part knows only those that are made before it."""
+
+    def __init__(
+        self,
+        config: Config,
+        ports: Ports,
+        checkpoint: Checkpoint,
+        states: dict[TableName, TableState],
+        server_encoding: str,
+    ) -> None:
+        hash_key = config.columns.hash_key
+        options = Options(
+            name=config.name,
+            profile=config.format.profile,
+            database=checkpoint.database,
+            encoding=python_encoding(server_encoding),
+            hash_key=hash_key.get_secret_value().encode() if hash_key else b"",
+        )
+        selection = Selection(config, PLUGINS[checkpoint.plugin])
+        self.ports = ports
+        self.commit_writer = CommitWriter(config.name, ports, checkpoint)
+        self.writer = RecordWriter()
+        self.position = Position(checkpoint.end_lsn, self.writer.transactions)
+        self.schemas = SchemaManager(options, selection, ports, states.values())
+        truncates = TruncateWriter(ports, self.schemas, self.writer, self.commit_writer.key)
+        self.tables = TableTracker(
+            config, selection, ports.source, self.schemas, truncates, self.position, states.values()
+        )

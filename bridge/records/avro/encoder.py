@@ -1,0 +1,102 @@
+"""Rows and logical messages as Avro envelopes, in Confluent's framing."""
+
+from bridge.events import Change, Message, Row, Update
+from bridge.kafka.formats import header
+from bridge.records.avro import envelope, rows
+from bridge.records.avro.plan import RowPlan
+from bridge.records.avro.rows import Image
+from bridge.records.avro.schemas import message_schemas
+from bridge.records.avro.writer import AvroWriter
+from bridge.records.batch import Headers
+from bridge.records.routes import Output, Record, Route
+from bridge.records.transactions import Stamp
+from bridge.records.types.codec import Options
+from bridge.tables.schema import TableName
+
+NEW_KEY_HEADER = "__debezium.newkey"
+OLD_KEY_HEADER = "__debezium.oldkey"
+
+
+def avro_route(plan: RowPlan, *, watched: bool = False) -> Route:
+    output = Output(plan.topic, plan.partitions, AvroEncoder(plan))
+    return Route(plan.table, (output,), plan.copy_formats, watched)
+
+
+class AvroEncoder:
+    """The `Encoder` that follows a `RowPlan`. The compiled transcoder can follow the same plan by itself."""
+
+    def __init__(self, plan: RowPlan) -> None:
+        self.plan = plan
+
+    def key(self, row: Row) -> bytes | None:
+        return rows.key_of(self.plan, row)
+
+    def change(self, change: Change, stamp: Stamp) -> list[Record]:
+        plan, old, key_only = self.plan, change.old, not change.old_is_whole
+        if change.new is None:
+            return [] if old is None else [self._delete(old, key_only, stamp)]
+        new = rows.completed(change.new, old)
+        if old is not None and rows.identity_changed(plan, old, new, key_only=key_only):
+            return self._key_change(old, new, key_only, stamp)
+        operation = "u" if old is not None or isinstance(change, Update) else "c"
+        before = None if old is None or key_only else rows.image_of(plan, old)
+        return [self._record(operation, self.key(new), before, rows.image_of(plan, new), stamp)]
+
+    def snapshot_row(self, row: Row, stamp: Stamp) -> Record:
+        return self._record("r", self.key(row), None, rows.image_of(self.plan, row), stamp)
+
+    def truncate(self, stamp: Stamp) -> bytes:
+        return self._record("t", None, None, None, stamp).value
+
+    def _delete(self, old: Row, key_only: bool, stamp: Stamp) -> Record:
+        key = rows.key_of(self.plan, old, key_only=key_only)
+        return self._record("d", key, rows.image_of(self.plan, old, key_only=key_only), None, stamp)
+
+    def _key_change(self, old: Row, new: Row, key_only: bool, stamp: Stamp) -> list[Record]:
+        old_key = rows.key_of(self.plan, old, key_only=key_only)
+        before = rows.image_of(self.plan, old, key_only=key_only)
+        new_key, after = self.key(new), rows.image_of(self.plan, new)
+        delete = self._record("d", old_key, before, None, stamp)
+        # A reader must fetch the values that PostgreSQL left out from the row under the old key.
+        create = self._record("c", new_key, before if after.unchanged else None, after, stamp.following())
+        return [
+            delete._replace(headers=self._key_header(NEW_KEY_HEADER, new, new_key)),
+            create._replace(headers=self._key_header(OLD_KEY_HEADER, old, old_key)),
+        ]
+
+    def _key_header(self, name: str, row: Row, key: bytes | None) -> Headers | None:
+        if key is None:
+            return None
+        return [(name, rows.key_as_json(self.plan, row) if self.plan.options.profile == "debezium" else key)]
+
+    def _record(
+        self, operation: str, key: bytes | None, before: Image | None, after: Image | None, stamp: Stamp
+    ) -> Record:
+        value = {
+            **envelope.images(before, after),
+            "source": envelope.source_block(self.plan.options, self.plan.table, stamp),
+            "transaction": envelope.transaction_block(stamp),
+            "op": operation,
+            **envelope.times(stamp.now_us),
+        }
+        return Record(operation, key, self.plan.value_encoder.encode(value))
+
+
+class AvroMessageEncoder:
+    """The `MessageEncoder` for what applications write with `pg_logical_emit_message`."""
+
+    def __init__(self, options: Options, key_schema_id: int, value_schema_id: int) -> None:
+        schemas = message_schemas(options)
+        self._options = options
+        self._keys = AvroWriter(schemas.key, header(key_schema_id))
+        self._values = AvroWriter(schemas.value, header(value_schema_id))
+
+    def message(self, message: Message, stamp: Stamp) -> Record:
+        value = {
+            "op": "m",
+            "ts_ms": stamp.now_us // 1000,
+            "source": envelope.source_block(self._options, TableName("", ""), stamp),
+            "transaction": envelope.transaction_block(stamp),
+            "message": {"prefix": message.prefix, "content": message.content},
+        }
+        return Record("m", self._keys.encode({"prefix": message.prefix}), self._values.encode(value))

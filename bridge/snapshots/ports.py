@@ -1,0 +1,96 @@
+"""What snapshots need from the database, the clock and the pipeline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from bridge.records.batch import PartitionBatch
+from bridge.records.routes import Route
+from bridge.records.types.codec import Options
+from bridge.tables.schema import Layout, TableSchema
+from bridge.tables.state import TableState
+
+
+class Clock(Protocol):
+    def monotonic(self) -> float: ...
+
+    def time(self) -> float: ...
+
+    def sleep(self, seconds: float, /) -> None: ...
+
+
+@dataclass(frozen=True)
+class ChunkRequest:
+    layout: Layout
+    # Read under the open export, not as the table is now.
+    exported: bool
+    # The most rows, by key order. None reads the whole table.
+    limit: int | None
+    after: tuple[str, ...] | None = None
+    where: str | None = None
+    # Keys to read besides.
+    revisit: tuple[tuple[str, ...], ...] = ()
+    only_revisit: bool = False
+    text_columns: frozenset[str] = frozenset()
+
+
+class Chunk(Protocol):
+    """Rows of one table under one database snapshot."""
+
+    # Where the next chunk starts. None if the table ends with this one.
+    last_key: tuple[str, ...] | None
+    estimated_table_rows: int
+
+    def sees(self, xid: int) -> bool:
+        """Whether a transaction that is known to have committed is visible to this chunk."""
+
+    def pieces(self) -> Iterator[list[Any]]:
+        """The copy rows, a bounded number at a time."""
+
+    def close(self) -> None: ...
+
+
+class SnapshotSource(Protocol):
+    def mark(self, label: str) -> None:
+        """Commits a transaction that shows in the stream as a `Watermark`."""
+
+    def writers(self, schema: TableSchema) -> set[str]:
+        """The transactions that have written to the table and are not yet visible."""
+
+    def open_export(self, patience: float | None) -> int | None:
+        """Exports a snapshot of all that committed before the position returned. None if it took too long."""
+
+    def close_export(self) -> None: ...
+
+    def open_chunk(self, request: ChunkRequest) -> Chunk | None:
+        """None if the table is locked, or is no longer as the layout (or the export) has it."""
+
+
+class Routes(Protocol):
+    options: Options
+
+    def layout(self, schema: TableSchema) -> Layout: ...
+
+    def route(
+        self, state: TableState, wire_columns: Sequence[str], text_columns: frozenset[str] = frozenset()
+    ) -> Route: ...
+
+
+class Published(NamedTuple):
+    """What has just gone to the producer."""
+
+    batches: list[PartitionBatch]
+    # The source transactions that have ended.
+    xids: list[int]
+
+
+class Publishing(Protocol):
+    """The open Kafka transaction."""
+
+    # `Clock.monotonic` at the last commit.
+    committed_at: float
+
+    def publish(self) -> Published:
+        """Hands the records that have been written to the producer."""
+
+    def commit(self) -> None: ...
