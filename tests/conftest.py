@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from bridge.local.stack import Addresses, PostgresServer, Stack
+from bridge.local.stack import Addresses, PostgresServer, RegistryServer, Stack
 from tests.support.bridge import Bridge
-from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database
+from tests.support.stack import TEST_SETTINGS, binaries_with_extensions, new_database, shared_kafka
 
-pytest_plugins = ["tests.support.fixtures", "tests.security.servers"]
+pytest_plugins = ["tests.support.fixtures", "tests.support.scheduling", "tests.security.servers"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -25,24 +25,9 @@ def pytest_sessionstart() -> None:
     Bridge.forks = True
 
 
-# In starting order: tests that mostly wait run beside Spark, and the quick ones are left to fill the end.
-SLOW_FOLDERS = ("spark", "e2e", "demo", "faults", "security", "deploy")
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Tests that share servers run in one worker: those of a file, or of a folder with costly fixtures."""
-    ranks = {folder: rank for rank, folder in enumerate(SLOW_FOLDERS)}
-    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
-    for item in items:
-        folder = item.path.parent.name
-        group = folder if folder in ("spark", "security", "deploy") else f"{folder}-{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group(group))
-
-
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Addresses]:
-    """Servers that all tests share. A test that stops or reconfigures a server starts its own."""
+    """Servers that tests share. A test that stops or reconfigures a server starts its own."""
     if folder := os.environ.get("WALBRIDGE_TEST_STACK"):
         running = Stack(Path(folder))
         if not running.is_up:
@@ -51,13 +36,15 @@ def stack(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Addresses]:
             )
         yield running.addresses
         return
-    own = Stack(tmp_path_factory.mktemp("stack"))
-    own.postgres.settings |= TEST_SETTINGS
-    try:
-        yield own.up()
-    finally:
-        own.kafka.kill()  # a clean shutdown would flush every partition that the tests made
-        own.down()
+    own = tmp_path_factory.mktemp("stack")
+    # All workers share one broker. Each worker's temporary folder lies in that of the run.
+    common = tmp_path_factory.getbasetemp().parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    with (
+        RegistryServer(own / "registry") as registry,
+        PostgresServer(own / "postgres", settings=TEST_SETTINGS) as postgres,
+        shared_kafka(common / "kafka") as kafka,
+    ):
+        yield Addresses(postgres.dsn, kafka.bootstrap_servers, registry.url)
 
 
 @pytest.fixture

@@ -2,24 +2,35 @@
 
 import base64
 import contextlib
+import fcntl
 import functools
 import hashlib
 import hmac
+import shutil
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import psycopg
+from filelock import FileLock
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from bridge.local.downloads import conda
+from bridge.local.stack import KafkaCluster
 from bridge.local.stack.postgres_binaries import Binaries, from_conda
 
 # A test server's data need not survive a power cut. It still survives a killed process.
 TEST_SETTINGS = {"fsync": "off"}
+# For a broker that is never restarted, and that a busy machine must not make look dead.
+_CALM_BROKER = {
+    "broker.heartbeat.interval.ms": 2000,
+    "broker.session.timeout.ms": 120_000,
+    "metadata.max.idle.interval.ms": 0,
+    "replica.high.watermark.checkpoint.interval.ms": 600_000,
+}
 
 # DROP DATABASE waits for every process to acknowledge it, and the supervisor of pglogical 2.4.2 never does.
 # The server starts another supervisor five seconds later.
@@ -37,6 +48,27 @@ def conda_program(name: str, *specs: str) -> Path:
 def binaries_with_extensions() -> Binaries:
     """PostgreSQL 18 with PostGIS and pgvector. It has no pglogical."""
     return from_conda(18, "postgis=3.6.3", "pgvector=0.8.1")
+
+
+@contextlib.contextmanager
+def shared_kafka(folder: Path) -> Iterator[KafkaCluster]:
+    """One broker for all the processes that name this folder. The first starts it, and the last ends it."""
+    folder.mkdir(exist_ok=True)
+    kafka, turn = KafkaCluster(folder, properties=_CALM_BROKER), FileLock(folder / "turn.lock")
+    with (folder / "users.lock").open("w") as users:
+        try:
+            with turn:
+                fcntl.flock(users, fcntl.LOCK_SH)
+                kafka.start()
+            yield kafka
+        finally:
+            with turn:
+                fcntl.flock(users, fcntl.LOCK_UN)
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    # A clean shutdown would flush every partition that the tests made. A latecomer starts anew.
+                    kafka.kill()
+                    shutil.rmtree(kafka.brokers[0].folder / "data", ignore_errors=True)
 
 
 @contextlib.contextmanager
