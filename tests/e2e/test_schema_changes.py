@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from bridge.errors import SchemaRefused, SetupError
+from tests.support.hints import Hint
 from tests.support.waiting import wait_for
 
 
@@ -221,9 +222,7 @@ def test_a_refused_schema_stops_before_confirming_and_the_way_forward_works(brid
     with pytest.raises(SchemaRefused, match='column "amount" was integer and is text') as refused:
         bridge.catch_up()
     assert bridge.confirmed_lsn() <= before
-    variable, value = "WALBRIDGE_REGISTRY__ON_INCOMPATIBLE", "override"
-    assert f"{variable}={value}" in refused.value.remedy
-    bridge.cli("run", "--until-caught-up", env={variable: value})
+    Hint("Once consumers can take the change").follow(bridge, refused)
     bridge.assert_replica_equals_source("t")
     # The subject is guarded again afterwards.
     bridge.sql("ALTER TABLE t ALTER amount TYPE boolean USING true")

@@ -3,6 +3,7 @@
 import pytest
 
 from bridge.errors import DataError, SetupError
+from tests.support.hints import Hint
 from tests.support.stack import new_database
 
 
@@ -67,6 +68,9 @@ def test_undecodable_bytes_stop_the_bridge(make_bridge, stack, plugin, encoding,
                 bridge.catch_up()
             assert all(part in str(stopped.value) for part in ("public.notes", "body", "4711"))
             assert "secret" not in str(stopped.value)
+        run(bridge, "UPDATE notes SET body = 'mended'")
+        Hint("fix the value and run").follow(bridge, stopped)
+        assert bridge.changes("notes")[-1]["after"] == {"id": 4711, "body": "mended"}
 
 
 def test_an_encoding_without_a_codec_is_refused_by_name(make_bridge, stack):

@@ -7,12 +7,13 @@ import pytest
 from bridge.errors import GapError
 from bridge.local.stack import PostgresServer, RegistryServer
 from bridge.lsn import format_lsn
-from bridge.runtime import admin
 from tests.faults.support import insert, inserted, wait_until_confirmed, with_items
+from tests.support.hints import Hint
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for
 
 MISSED = "DELETE FROM items WHERE id = 0; INSERT INTO items VALUES (1, 'missed')"
+WRONG_SERVER = Hint("Point the DSN at the right server")
 
 
 def drop_slot(bridge):
@@ -58,32 +59,36 @@ def assert_refused(bridge, words):
         with pytest.raises(GapError, match=words) as refusal:
             bridge.catch_up()
         assert "walbridge rebuild" in refusal.value.remedy
+    return refusal.value
 
 
-def assert_rebuilds(bridge):
-    admin.rebuild(bridge.config)
-    bridge.catch_up()
+def assert_rebuilds(bridge, refusal, hint=WRONG_SERVER):
+    hint.follow(bridge, refusal)
     insert(bridge, 100)
     bridge.catch_up()
     bridge.assert_replica_equals_source("items")
 
 
 @pytest.mark.parametrize(
-    ("plugin", "damage", "words"),
+    ("plugin", "damage", "words", "hint"),
     [
-        ("pgoutput", recreate_slot, "advanced or made again, so changes may be missing"),
-        ("pglogical", advance_slot, "advanced or made again, so changes may be missing"),
-        ("pgoutput", invalidate_slot, "invalidated the slot .* so changes may be missing"),
-        ("pglogical", delete_commits, "holds no checkpoint, so changes may be missing"),
-        ("pgoutput", delete_catalog, "describes 0 tables"),
+        ("pgoutput", recreate_slot, "advanced or made again, so changes may be missing", WRONG_SERVER),
+        ("pglogical", advance_slot, "advanced or made again, so changes may be missing", WRONG_SERVER),
+        ("pgoutput", invalidate_slot, "invalidated the slot .* so changes may be missing", WRONG_SERVER),
+        (
+            "pglogical",
+            delete_commits,
+            "holds no checkpoint, so changes may be missing",
+            Hint("holds no checkpoint"),
+        ),
+        ("pgoutput", delete_catalog, "describes 0 tables", Hint("was deleted or lost records")),
     ],
 )
-def test_a_damaged_slot_or_topic(own_postgres, make_bridge, plugin, damage, words):
+def test_a_damaged_slot_or_topic(own_postgres, make_bridge, plugin, damage, words, hint):
     bridge = with_items(make_bridge(plugin, server=own_postgres.dsn))
     bridge.sql(MISSED)
     damage(bridge)
-    assert_refused(bridge, words)
-    assert_rebuilds(bridge)
+    assert_rebuilds(bridge, assert_refused(bridge, words), hint)
 
 
 def test_a_dropped_slot_through_the_commands(make_bridge):
@@ -106,8 +111,9 @@ def test_a_registry_that_lost_its_schemas(make_bridge, tmp_path):
         assert running.wait() == 1
         assert "no longer has schema" in running.output
         bridge.sql(MISSED)
-        assert_refused(bridge, "no longer has schema")
-        assert_rebuilds(bridge)
+        assert_rebuilds(
+            bridge, assert_refused(bridge, "no longer has schema"), Hint("Restore the registry's storage")
+        )
 
 
 def test_another_cluster_is_refused(own_postgres, make_bridge):
@@ -156,9 +162,9 @@ def test_a_restored_copy_that_lacks_published_changes(restorable, make_bridge):
     assert_refused(bridge, "WAL ends at .* restored copy")
     insert(bridge, 2)
     write_elsewhere(bridge, 1000)
-    assert_refused(bridge, "lacks the transaction .* restored copy")
+    refusal = assert_refused(bridge, "lacks the transaction .* restored copy")
     assert inserted(bridge) == [1]
-    assert_rebuilds(bridge)
+    assert_rebuilds(bridge, refusal)
 
 
 def test_a_restored_copy_that_wrote_where_the_bridge_had_been_idle(restorable, make_bridge):

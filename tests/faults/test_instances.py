@@ -6,6 +6,7 @@ import pytest
 
 from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import TABLE, freeze_at, insert, inserted, with_items
+from tests.support.hints import Hint
 
 
 @pytest.fixture
@@ -24,6 +25,10 @@ def test_a_second_run_takes_over_and_the_first_exits(bridge):
     assert inserted(bridge) == [1, 2]
     assert first.output.count("transcoder") == 1
     assert RETRY_LINE not in second.output
+
+    (command,) = Hint("To keep a second one ready").steps(first.output)
+    bridge.spawn(*command.split()[1:]).wait_for_phase("standby")
+    assert second.running
 
 
 def test_an_instance_frozen_while_another_takes_over_publishes_nothing_on_waking(bridge):

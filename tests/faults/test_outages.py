@@ -11,9 +11,10 @@ from confluent_kafka import IsolationLevel, TopicPartition
 from confluent_kafka.admin import NewPartitions, NewTopic, OffsetSpec
 
 from bridge.errors import SetupError, Unavailable
-from bridge.runtime import admin, database
+from bridge.runtime import database
 from tests.campaign.rig import RETRY_LINE
 from tests.faults.support import freeze_at, insert, inserted, slowly, wait_until_confirmed, with_items
+from tests.support.hints import Hint
 from tests.support.proxy import HOST, Proxy
 from tests.support.waiting import wait_for
 
@@ -169,8 +170,7 @@ def test_a_topic_that_is_deleted_stops_the_bridge(bridge, made_again):
     insert(bridge, 2)
     assert process.wait() == 1
     assert f"The topic {topic} was deleted" in process.output
-    admin.rebuild(bridge.config)
-    bridge.catch_up()
+    Hint("to fill the topics again").follow(bridge, process.output)
     bridge.assert_replica_equals_source("items")
 
 
