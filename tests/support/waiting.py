@@ -1,11 +1,12 @@
 import time
 
 
-def wait_for(condition, what, seconds=90, pause=0.05):
-    """Returns the condition's first true result."""
-    deadline = time.monotonic() + seconds
+def wait_for(condition, what, seconds=90, pause=None):
+    """Returns the condition's first true result. Without a `pause`, it asks less often as the wait goes on."""
+    started = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        waited = time.monotonic() - started
+        if waited > seconds:
             raise AssertionError(f"waited {seconds} s for {what() if callable(what) else what}")
-        time.sleep(pause)
+        time.sleep(min(0.02 + waited / 10, 0.15) if pause is None else pause)
     return result

@@ -33,9 +33,11 @@ _STATUS_LINE = 7  # of postmaster.pid
 # From PostgreSQL 15, DROP DATABASE waits for every process to acknowledge it, and the supervisor of
 # pglogical 2.4.2 never does. So end the supervisor when it is waited for; the server starts another.
 _WATCHDOG = r"""
-SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+PREPARE end_supervisor AS
+SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL)
 WHERE backend_type = 'pglogical supervisor'
-  AND EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'ProcSignalBarrier') \watch 0.25
+  AND EXISTS (SELECT FROM pg_stat_get_activity(NULL) WHERE wait_event = 'ProcSignalBarrier');
+EXECUTE end_supervisor \watch 0.25
 """
 
 
