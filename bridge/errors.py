@@ -2,7 +2,7 @@
 
 
 class BridgeError(Exception):
-    """Stops the command. Only `Unavailable` is retried; everything else waits for a person."""
+    """Stops the command. `Unavailable` is retried, and `LoginRefused` for a while; the rest wait for a person."""
 
     exit_status = 1
 
@@ -23,6 +23,14 @@ class ConfigError(BridgeError):
 
 class SetupError(BridgeError):
     """A server, a privilege or a table is not as the bridge needs it."""
+
+
+class LoginRefused(SetupError):
+    """A server refused the password or token. `section` is that server's part of the configuration."""
+
+    def __init__(self, cause: str, remedy: str = "", section: str = "postgres") -> None:
+        super().__init__(cause, remedy)
+        self.section = section
 
 
 class Unavailable(BridgeError):

@@ -8,7 +8,7 @@ from typing import Any, cast, get_origin
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, EnvSettingsSource
 
-from bridge.config.keys import keys_of_type, sections, unknown_key
+from bridge.config.keys import keys_of_type, secret_forms, sections, unknown_key
 from bridge.config.model import Config
 from bridge.config.text import parse_toml
 from bridge.errors import ConfigError
@@ -32,8 +32,9 @@ def apply_environment(settings: dict[str, Any], environment: Mapping[str, str]) 
             if isinstance(value, dict):
                 is_whole = f"{_PREFIX}{section}__{key}".lower() in variables
                 value = _with_entries({} if is_whole else table.get(key, {}), value)
-            # The environment's form of a secret replaces the file's other form.
-            table.pop(key.removesuffix("_file") if key.endswith("_file") else f"{key}_file", None)
+            # The environment's form of a secret replaces the file's other forms.
+            for form in secret_forms(key):
+                table.pop(form, None)
             table[key] = value
 
 
@@ -74,8 +75,9 @@ def _overrides(variable: str, environment: Mapping[str, str]) -> bool:
             right = f"{_PREFIX}COLUMNS__{(meant[1] or 'EXCLUDE').upper()}"
             raise ConfigError(f"The variable {variable} would hide no column.", f"Name it {right}.")
         return False
-    if f"{variable}_FILE" in environment:
-        raise ConfigError(f"Both {variable} and {variable}_FILE are set.", "Keep one.")
+    for rival in (form.upper() for form in secret_forms(variable.lower())):
+        if rival > variable.upper() and rival in environment:
+            raise ConfigError(f"Both {variable} and {rival} are set.", "Keep one.")
     section, key, *entry = variable.removeprefix(_PREFIX).lower().split("__")
     model = sections().get(section)
     if model is None or (entry and key not in model.model_fields):

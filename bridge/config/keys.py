@@ -29,8 +29,14 @@ def keys_of_type(section: type[BaseModel], kind: type) -> list[str]:
 
 
 def secret_keys(section: type[BaseModel]) -> list[str]:
-    """The keys that may also be given as `<key>_file`."""
+    """The keys that may also be given in the other `secret_forms`."""
     return keys_of_type(section, SecretStr)
+
+
+def secret_forms(key: str) -> tuple[str, str, str]:
+    """The three ways to give a secret, from the name of any of them."""
+    key = key.removesuffix("_file").removesuffix("_command")
+    return key, f"{key}_file", f"{key}_command"
 
 
 def unknown_key(key: str, where: str) -> ConfigError:
@@ -51,6 +57,6 @@ def _takes(annotation: object, kind: type) -> bool:
 def _all_keys() -> list[str]:
     keys = list(Config.model_fields)
     for name, section in sections().items():
-        own = [*section.model_fields, *(f"{key}_file" for key in secret_keys(section))]
+        own = [*section.model_fields, *(x for key in secret_keys(section) for x in secret_forms(key))]
         keys += [f"{name}.{key}" for key in own]
     return keys

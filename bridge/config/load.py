@@ -13,6 +13,7 @@ from bridge.config.environment import apply_environment
 from bridge.config.fields import flatten
 from bridge.config.keys import REFERENCE, keys_of_type, secret_keys, sections, unknown_key
 from bridge.config.model import Config
+from bridge.config.secrets import resolve_secret
 from bridge.config.text import parse_toml, read_text
 from bridge.errors import ConfigError
 
@@ -91,18 +92,7 @@ def _resolve_files(table: dict[str, Any], name: str, section: type[BaseModel], f
                 raise ConfigError(f"{name}.{key} must be a local path, not a URL.", REFERENCE)
             table[key] = folder / os.path.expanduser(table[key])
     for key in secret_keys(section):
-        if f"{key}_file" not in table:
-            continue
-        if key in table:
-            raise ConfigError(f"Both {name}.{key} and {name}.{key}_file are set.", "Keep one.")
-        file = folder / os.path.expanduser(str(table.pop(f"{key}_file")))
-        try:
-            table[key] = read_text(file).rstrip("\r\n")
-        except (OSError, ValueError) as error:
-            reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-            raise ConfigError(
-                f"Cannot read {name}.{key}_file ({file}): {reason}.", "Check the path and its permissions."
-            ) from None
+        resolve_secret(table, name, key, folder)
 
 
 def _resolve_kafka_files(settings: dict[str, Any], folder: Path) -> None:

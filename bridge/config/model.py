@@ -28,6 +28,9 @@ class Postgres(Section):
         "`sslmode`, several hosts."
     )
     password: SecretStr | None = Field(None, description="The role's password, in place of any in the DSN.")
+    aws_iam: bool = Field(
+        False, description="Log in to RDS or Aurora with IAM tokens, in place of a password."
+    )
     plugin: Annotated[Literal["auto", "pglogical", "pgoutput"], FoldCase] = Field(
         "auto", description="`auto` takes pglogical where that extension is installed in the database."
     )
@@ -54,6 +57,12 @@ class Postgres(Section):
     catalog_poll_seconds: float = Field(
         5, ge=0.1, le=3600, description="How often to look for changes that no event trigger reported."
     )
+
+    @model_validator(mode="after")
+    def _has_one_login(self) -> "Postgres":
+        if self.aws_iam and self.password is not None:
+            raise ValueError("`aws_iam` takes the place of `password`, so set only one")
+        return self
 
 
 class Columns(Section):
@@ -99,16 +108,29 @@ class Kafka(Section):
         30, ge=2, le=3600, description="Brokers that make no progress for this long count as away."
     )
     sasl_password: SecretStr | None = Field(None, description="Becomes librdkafka's `sasl.password`.")
+    aws_iam: bool = Field(False, description="Log in to Amazon MSK with IAM tokens, over TLS.")
     ssl_key_password: SecretStr | None = Field(None, description="Becomes librdkafka's `ssl.key.password`.")
     properties: KafkaProperties = Field(
         {}, repr=False, description="Passed to librdkafka. Settings that would break a promise are refused."
     )
 
+    @model_validator(mode="after")
+    def _has_one_login(self) -> "Kafka":
+        if self.aws_iam:
+            protocol = self.properties.get("security.protocol", "SASL_SSL").upper()
+            mechanisms = {self.properties.get(f"sasl.mechanism{s}", "OAUTHBEARER").upper() for s in ("", "s")}
+            if self.sasl_password is not None or mechanisms != {"OAUTHBEARER"} or "SASL" not in protocol:
+                raise ValueError(
+                    "with `aws_iam`, leave out `sasl_password`, sasl.mechanism and security.protocol"
+                )
+        return self
+
     def client_properties(self) -> dict[str, str]:
-        """The brokers and the user's librdkafka settings, secrets included."""
+        """The brokers and the user's librdkafka settings, with the secrets as they are now."""
         secrets = {"sasl.password": self.sasl_password, "ssl.key.password": self.ssl_key_password}
         return {
             "bootstrap.servers": ",".join(self.bootstrap_servers),
+            **({"security.protocol": "SASL_SSL", "sasl.mechanism": "OAUTHBEARER"} if self.aws_iam else {}),
             **self.properties,
             **{name: secret.get_secret_value() for name, secret in secrets.items() if secret},
         }
@@ -148,6 +170,11 @@ class Snapshot(Section):
         (), description="Tables that get no first snapshot, whenever they come."
     )
     repair: bool = Field(True, description="Read a table again when its rows changed outside the stream.")
+    signing_key: SecretStr | None = Field(
+        None,
+        description="Signs `snapshot --where` requests, in place of the database password. "
+        "Needed with `postgres.aws_iam` or `postgres.password_command`.",
+    )
     chunk_rows: int = Field(50_000, ge=1, le=1_000_000, description="The most rows read at a time.")
     max_rows_per_second: int | None = Field(None, ge=1, description="Spares the database. Default: no limit.")
 

@@ -11,10 +11,13 @@ _MAX_DEPTH = 50
 _MAX_DIGITS = 100
 
 
-def read_text(file: Path) -> str:
+def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32. The standard library tells them apart for JSON, and the rule fits any text."""
-    data = file.read_bytes()
     return data.decode(json.detect_encoding(data))
+
+
+def read_text(file: Path) -> str:
+    return decode(file.read_bytes())
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:

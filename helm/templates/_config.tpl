@@ -48,7 +48,7 @@
 {{- range $section, $settings := omit . "name" -}}
   {{- range $key, $value := $settings -}}
     {{- $inText := and (kindIs "string" $value) (regexMatch `password\s*=|://[^/@]*:[^/@]*@` (toString $value)) -}}
-    {{- if or $inText (regexMatch "(password|token|secret|hash_key)$" $key) -}}
+    {{- if or $inText (regexMatch "(password|token|secret|hash_key|signing_key)$" $key) -}}
       {{- fail (printf "config.%s.%s holds a secret, and would put it in a ConfigMap. Name a Secret under `secrets` instead." $section $key) -}}
     {{- end -}}
     {{- if and (kindIs "map" $value) (ne $key "message_keys") -}}
