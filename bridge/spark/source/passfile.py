@@ -24,7 +24,7 @@ _PROPERTY = "org.postgresql.pgpassfile"
 
 def runs_in_one_process(spark: SparkSession) -> bool:
     """Only then do the tasks see the driver's files and system properties."""
-    return bool(re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master))
+    return bool(re.fullmatch(r"local(\[.*\])?", spark.sparkContext.master or ""))
 
 
 @contextmanager
