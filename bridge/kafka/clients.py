@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from confluent_kafka import KafkaError, KafkaException
 
 from bridge.config import Config
+from bridge.credentials import aws
 from bridge.errors import BridgeError, ConfigError, Unavailable
 from bridge.kafka.errors import explain
 
@@ -38,6 +39,10 @@ class Clients:
             "error_cb": self._note_trouble,
             "logger": _library_log,
         }
+        if self.config.kafka.aws_iam:
+            # Once here, because the client would wait ten seconds for a token and then hide the cause.
+            aws.msk_token()
+            properties["oauth_cb"] = lambda _settings: aws.msk_token()
         try:
             return kind(properties)
         except KafkaException as error:

@@ -5,11 +5,14 @@ import re
 from confluent_kafka import KafkaError
 
 from bridge import tls
-from bridge.errors import BridgeError, DataError, SetupError, Unavailable
+from bridge.errors import BridgeError, DataError, LoginRefused, SetupError, Unavailable
 
 _ACL = "An ACL is missing: allow {}. docs/security.md lists them all."
 _TLS = "Check the broker's certificate, ssl.ca.location, and the host names by which the brokers are known."
-_LOGIN = "Check security.protocol, sasl.mechanism, sasl.username and kafka.sasl_password."
+_LOGIN = (
+    "Check security.protocol, sasl.mechanism, sasl.username and kafka.sasl_password; "
+    "with kafka.aws_iam, the IAM policy and the region."
+)
 _BROKER = re.compile(r"ssl://\[?([^/\]]+)\]?:(\d+)/")
 
 # The broker does not say which operation it denied. The first entry that starts the activity tells.
@@ -56,6 +59,8 @@ def explain(error: KafkaError, doing: str) -> BridgeError:
     interrupted = code == KafkaError._AUTHENTICATION and re.search(
         "Local: (Broker|Timed out)|Disconnected", cause
     )
+    if _REMEDIES.get(code) == _LOGIN and not interrupted:
+        return LoginRefused(cause, _LOGIN, "kafka")
     if code in _REMEDIES and not interrupted:
         return SetupError(cause, _REMEDIES[code])
     if "certificate verify failed" in cause and (broker := _BROKER.search(cause)):

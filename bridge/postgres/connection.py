@@ -14,6 +14,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
 from bridge.postgres.errors import explained
+from bridge.postgres.login import dsn_keywords, login_parameters
 
 Result = TypeVar("Result")
 
@@ -126,15 +127,8 @@ def _is_working(config: Config, pid: int) -> bool:
 
 
 def connection_parameters(config: Config) -> dict[str, str]:
-    """libpq keywords. The DSN's own timeouts win over ours."""
-    try:
-        given = conninfo_to_dict(config.postgres.dsn.get_secret_value())
-    except psycopg.Error:
-        # libpq's message may quote the password.
-        raise ConfigError(
-            "postgres.dsn is not a connection string that libpq understands.",
-            "Write `host=db dbname=shop user=walbridge`, or a postgresql:// URL with special characters escaped.",
-        ) from None
+    """libpq keywords for a connection that is made now. The DSN's own timeouts win over ours."""
+    given = dsn_keywords(config.postgres)
     hosts, ports = (str(given.get(key, "")).split(",") for key in ("host", "port"))
     if (
         any("@" in host[1:] and host[0] != "/" for host in hosts)
@@ -152,14 +146,12 @@ def connection_parameters(config: Config) -> dict[str, str]:
         "keepalives_interval": str(math.ceil(timeout / 3)),
         "tcp_user_timeout": str(int(timeout * 1000)),
         "application_name": f"walbridge {config.name}",
-        **{key: str(value) for key, value in given.items()},
+        **given,
         "client_encoding": "UTF8",
     }
     if "," in parameters.get("host", "") + parameters.get("hostaddr", ""):
         parameters.setdefault("target_session_attrs", "primary")
-    if config.postgres.password:
-        parameters["password"] = config.postgres.password.get_secret_value()
-    return parameters
+    return parameters | login_parameters(config.postgres, given)
 
 
 def without_secrets(dsn: str) -> tuple[str, bool]:

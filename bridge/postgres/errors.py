@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import psycopg
 
 from bridge import tls
-from bridge.errors import BridgeError, SetupError, TextValuesNeeded, Unavailable
+from bridge.errors import BridgeError, LoginRefused, SetupError, TextValuesNeeded, Unavailable
 from bridge.pipeline.recovery import gap
 
 _PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
@@ -20,6 +20,8 @@ _UNVERIFIED = re.compile(r'server at "([^"]+)".*?, port (\d+) failed: SSL error:
 _REMEDIES = {
     "password authentication failed": "Correct the password (postgres.password, PGPASSWORD or the passfile).",
     "no password supplied": "Give the password in postgres.password, postgres.password_file or PGPASSWORD.",
+    "pam authentication failed": "With postgres.aws_iam, check rds-db:connect in the IAM policy, the endpoint, "
+    "and rds.iam_auth_for_replication. Otherwise check the password.",
     "authentication failed": "Check the role and its method in pg_hba.conf.",
     "pg_hba.conf": "Add a line for this host, database and role to pg_hba.conf, or change sslmode.",
     "authentication method requirement": "Check require_auth in postgres.dsn, and the method in pg_hba.conf.",
@@ -71,7 +73,7 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
     if not state and "invalid socket" not in text:
         for sign, remedy in _REMEDIES.items():
             if sign in text.lower():
-                return SetupError(cause, remedy)
+                return (LoginRefused if "authentication failed" in sign else SetupError)(cause, remedy)
     if state.startswith(_PASSING_STATES) or (not state and isinstance(error, psycopg.OperationalError)):
         return Unavailable(cause, "Check that the server is up, and the host and port in postgres.dsn.")
     return SetupError(cause, error.diag.message_hint or _DOCTOR)

@@ -4,9 +4,32 @@ import getpass
 import os
 from collections.abc import Mapping
 
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
 from bridge.config.model import Postgres
+from bridge.config.secrets import RenewedSecret
 from bridge.credentials import aws
 from bridge.errors import ConfigError
+
+
+def dsn_keywords(settings: Postgres) -> dict[str, str]:
+    """Of a DSN that has changed, only the login counts: all of a run's connections must reach one server."""
+    dsn = settings.dsn
+    now = _parsed(dsn.get_secret_value())
+    first = _parsed(dsn.first_value()) if isinstance(dsn, RenewedSecret) else now
+    return first | {key: now[key] for key in ("user", "password") if key in now}
+
+
+def _parsed(dsn: str) -> dict[str, str]:
+    try:
+        return {key: str(value) for key, value in conninfo_to_dict(dsn).items()}
+    except psycopg.Error:
+        # libpq's message may quote the password.
+        raise ConfigError(
+            "postgres.dsn is not a connection string that libpq understands.",
+            "Write `host=db dbname=shop user=walbridge`, or a postgresql:// URL with special characters escaped.",
+        ) from None
 
 
 def login_parameters(settings: Postgres, given: Mapping[str, str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The database as the core sees it, beside the stream."""
 
-import hmac
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -10,11 +9,11 @@ from bridge.config import Config
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
-from bridge.postgres.control import sign
 from bridge.postgres.errors import Locked, explained
 from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
+from bridge.postgres.signing import is_signed
 from bridge.postgres.slots import Export, SlotTooSlow
 from bridge.snapshots.ports import Chunk, ChunkRequest
 from bridge.tables.drift import reads_alike
@@ -43,9 +42,7 @@ class PostgresSource:
         self._capture.send(Watermark(label))
 
     def has_signed(self, request: SnapshotRequest) -> bool:
-        return hmac.compare_digest(
-            str(request.signature).encode(), sign(self._catalog.connection, request).encode()
-        )
+        return is_signed(self._catalog.connection, request)
 
     def writers(self, schema: TableSchema) -> set[str]:
         # A transaction keeps its locks until queries can see its commit. Its id outlasts a PREPARE.

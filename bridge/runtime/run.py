@@ -6,6 +6,7 @@ import random
 import tenacity
 
 from bridge.config import Config
+from bridge.credentials.rotation import RotationGrace
 from bridge.errors import DataError, TextValuesNeeded, Unavailable
 from bridge.postgres.leadership import Stance
 from bridge.runtime.connections import open_connections
@@ -23,6 +24,7 @@ def run_bridge(
 ) -> None:
     """Every retry is a new start from the committed checkpoint, so no error needs a recovery of its own."""
     failures = 0
+    grace = RotationGrace(config)
 
     def attempt() -> None:
         stance: Stance = "wait" if standby else "give way" if process_state.has_led else "take over"
@@ -34,6 +36,8 @@ def run_bridge(
             if process_state.needs_text or config.postgres.values == "binary":
                 raise DataError(error.cause, 'Set postgres.values = "text".')
             process_state.needs_text = True
+            return True
+        if process_state.has_streamed and grace.covers(error):
             return True
         # A server that cannot be reached at the first start is more likely a mistake than an outage.
         return isinstance(error, Unavailable) and (process_state.has_streamed or standby)

@@ -12,9 +12,10 @@ from bridge.kafka.follow import Follower
 from bridge.postgres import slots
 from bridge.postgres.chunks import check_condition
 from bridge.postgres.connection import connect
-from bridge.postgres.control import send_control_message, sign
+from bridge.postgres.control import send_control_message
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.protocol.control_messages import SnapshotRequest, encode_control_message
+from bridge.postgres.signing import sign
 from bridge.tables.lifecycle import Status
 from bridge.tables.state import TableState
 
