@@ -27,12 +27,12 @@ from bridge.lsn import parse_lsn
 from bridge.runtime.process import ProcessState
 from bridge.runtime.run import run_bridge
 from bridge.spark import get_cut, run_mirror, start_session
-from bridge.spark.mirror.definition import Definition
-from bridge.spark.mirror.lake import attach_catalog
+from bridge.spark.iceberg_catalog import attach_iceberg_catalog
+from bridge.spark.mirror.definition import TableDefinition
 from bridge.spark.mirror.ledger import open_ledger
-from bridge.spark.mirror.refill import load_table, reload_tables
+from bridge.spark.mirror.reload import load_table, reload_tables
 from bridge.spark.topics import Topics
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 from bridge.tables.schema import TableName
 
 ORDERS = TableName("public", "orders")
@@ -111,14 +111,14 @@ class Shop:
     def plain_job(self, spark: SparkSession) -> Callable[[], None]:
         """Decodes the topic and appends each row with its operation and position, reading as the mirror does."""
         with Topics(spark, self.config) as topics, closing(Registry(self.config.registry)) as registry:
-            present = topics.catalog()[ORDERS]
+            present = topics.latest_announcements()[ORDERS]
             schema = json.dumps(registry.schema(present.schema_id))
         records = spark.read.format("kafka").load(**topics.options, subscribe=present.topic)
         decoded = records.where("value IS NOT NULL").select(
             from_avro(f.expr("substring(value, 6)"), schema).alias("e")
         )
         rows = decoded.select(f.coalesce("e.after", "e.before").alias("row"), "e.op", "e.source.commit_lsn")
-        target = f"{attach_catalog(spark, self.config)}.plain.{unique_name()}"
+        target = f"{attach_iceberg_catalog(spark, self.config)}.plain.{unique_name()}"
         return rows.select("row.*", "op", "commit_lsn").writeTo(target).create
 
     def load_old_orders(self, spark: SparkSession) -> None:
@@ -127,8 +127,8 @@ class Shop:
             reload_tables(ledger, topics, [ORDERS])
             schema_id = ledger.state.tables[ORDERS].schema_id
             with closing(Registry(self.config.registry)) as registry:
-                version = Version.parse(spark, schema_id, registry.schema(schema_id))
-            columns = zip(_OLD_ORDERS, Definition.of(version).columns, strict=True)
+                version = SchemaVersion.parse(spark, schema_id, registry.schema(schema_id))
+            columns = zip(_OLD_ORDERS, TableDefinition.of(version).columns, strict=True)
             rows = ledger.lake.spark.range(1, self.last_id + 1).selectExpr(
                 *(f"{sql} AS {column.slot}" for sql, column in columns), "NULL AS _overflow"
             )

@@ -30,7 +30,7 @@ def mirror(
 
     from bridge.spark import run_mirror, start_session
     from bridge.spark.mirror.ledger import open_ledger
-    from bridge.spark.mirror.refill import reload_tables
+    from bridge.spark.mirror.reload import reload_tables
     from bridge.spark.topics import Topics
 
     spark = start_session(config)

@@ -11,7 +11,7 @@ from bridge.kafka.registry import Registry
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.sql import case, cast, exact_json, text
 from bridge.spark.topics import Topics
-from bridge.spark.versions import Field, Version, common_part, decode, wider
+from bridge.spark.versions import Field, SchemaVersion, common_part, decode, wider
 from bridge.tables.lookup import find_table
 from bridge.tables.schema import TableName
 
@@ -46,18 +46,18 @@ def read_changes(
     """
     loaded = as_config(config)
     with explained(), Topics(spark, loaded) as topics, closing(Registry(loaded.registry)) as registry:
-        present = find_table(table, topics.catalog(), f"the topics of {loaded.name}")
+        present = find_table(table, topics.latest_announcements(), f"the topics of {loaded.name}")
         # The newest version need not be the present one: a schema can return to an earlier form.
         schemas = {present.schema_id: registry.schema(present.schema_id)}
         schemas |= reversed(registry.versions(f"{present.topic}-value"))
-        versions = [Version.parse(spark, *registered) for registered in schemas.items()]
+        versions = [SchemaVersion.parse(spark, *registered) for registered in schemas.items()]
         reader = spark.readStream if streaming else spark.read
         chosen = {**topics.options, "startingOffsets": "earliest", **options, "subscribe": present.topic}
         chosen["kafka.isolation.level"] = "read_committed"
         return envelopes(reader.format("kafka").options(**chosen).load(), versions)
 
 
-def envelopes(records: DataFrame, versions: list[Version]) -> DataFrame:
+def envelopes(records: DataFrame, versions: list[SchemaVersion]) -> DataFrame:
     """`versions` has the present one first, then the others from new to old."""
     outputs = _outputs(versions)
     parts = {
@@ -78,7 +78,7 @@ def envelopes(records: DataFrame, versions: list[Version]) -> DataFrame:
     return flat.withColumns({image: f.col(image).cast(row) for image in ("before", "after")})
 
 
-def _outputs(versions: list[Version]) -> list[_Output]:
+def _outputs(versions: list[SchemaVersion]) -> list[_Output]:
     """The present columns, then those that only older records have."""
     outputs: dict[str, _Output] = {}
     by_number: dict[tuple[int | None, int], _Output] = {}
@@ -110,22 +110,22 @@ def _as_text(value: str, source: Field) -> str:
     return f"CAST({value} AS STRING)"
 
 
-def _image(versions: list[Version], outputs: list[_Output], image: str) -> str:
-    def value(version: Version, output: _Output) -> str:
+def _image(versions: list[SchemaVersion], outputs: list[_Output], image: str) -> str:
+    def value(version: SchemaVersion, output: _Output) -> str:
         source = output.fields.get(version.id)
         if source is None or not output.holds(source):
             return cast("NULL", output.type)
         written = f"v{version.id}.{image}.{source.slot}"
         return _as_text(written, source) if output.type == StringType() else cast(written, output.type)
 
-    def row(version: Version) -> str:
+    def row(version: SchemaVersion) -> str:
         values = ", ".join(f"'f{at}', {value(version, output)}" for at, output in enumerate(outputs))
         return f"IF(v{version.id}.{image} IS NULL, NULL, named_struct({values}))"
 
     return case("schema_id", {version.id: row(version) for version in versions})
 
 
-def _present_name(version: Version, outputs: list[_Output]) -> str | None:
+def _present_name(version: SchemaVersion, outputs: list[_Output]) -> str | None:
     """The result's name for the column that `version` calls `name`; None if all are the same."""
     whens = [
         f"WHEN {text(source.name)} THEN {text(output.name)}"
@@ -135,18 +135,18 @@ def _present_name(version: Version, outputs: list[_Output]) -> str | None:
     return f"CASE name {' '.join(whens)} ELSE name END" if whens else None
 
 
-def _unchanged(versions: list[Version], outputs: list[_Output]) -> str:
-    def names(version: Version) -> str:
+def _unchanged(versions: list[SchemaVersion], outputs: list[_Output]) -> str:
+    def names(version: SchemaVersion) -> str:
         written, renamed = f"v{version.id}.unchanged", _present_name(version, outputs)
         return f"transform({written}, name -> {renamed})" if renamed else written
 
     return case("schema_id", {version.id: names(version) for version in versions})
 
 
-def _overflow(versions: list[Version], outputs: list[_Output], part: str, image: str) -> str:
+def _overflow(versions: list[SchemaVersion], outputs: list[_Output], part: str, image: str) -> str:
     """Besides what the bridge put there, old values that a retyped column cannot hold."""
 
-    def texts(version: Version) -> str:
+    def texts(version: SchemaVersion) -> str:
         found = f"v{version.id}.{part}"
         if renamed := _present_name(version, outputs):
             found = f"transform_keys({found}, (name, _) -> {renamed})"

@@ -16,6 +16,7 @@ from bridge.config import Config, load_config
 from bridge.errors import BridgeError, GapError, SetupError, Unavailable
 from bridge.local import downloads
 from bridge.local.downloads.java import NEWEST_FOR_SPARK
+from bridge.spark.iceberg_catalog import attach_iceberg_catalog
 
 ConfigSource: TypeAlias = Config | str | os.PathLike[str]
 
@@ -41,10 +42,7 @@ def start_session(
         chosen = SparkConf(loadDefaults=False).setAll(list({**own, **(settings or {})}.items()))
         spark = SparkSession.builder.config(conf=chosen).getOrCreate()
     if loaded:
-        # Imported here because the mirror builds on this module.
-        from bridge.spark.mirror.lake import attach_catalog
-
-        attach_catalog(spark, loaded)
+        attach_iceberg_catalog(spark, loaded)
     return spark
 
 

@@ -1,4 +1,4 @@
-"""The bridge's topics as Spark reads them: raw records, offsets, manifests and the catalog."""
+"""The bridge's topics as Spark reads them: raw records, offsets, manifests and table announcements."""
 
 import json
 import uuid
@@ -20,20 +20,22 @@ from bridge.tables.schema import TableName
 
 
 class Position(NamedTuple):
-    """Orders all changes."""
+    """A change's place in the order of all changes."""
 
     commit_lsn: int
     total_order: int
 
 
 class Span(NamedTuple):
+    """Offsets of one Kafka partition, from `start` up to but not including `end`."""
+
     start: int
     end: int
 
 
 @dataclass(frozen=True)
 class Announcement:
-    """What a manifest or the catalog says about a table that has a topic."""
+    """What a manifest or the catalog topic says about a table that has a topic."""
 
     table: TableName
     change: str
@@ -63,13 +65,13 @@ class Manifest:
 
 
 class Topics:
-    """Reads committed records only. Close it, or use it in a `with`."""
+    """Reads the committed records and the offsets of one bridge's topics. Use it in a `with`."""
 
     def __init__(self, spark: SparkSession, config: Config) -> None:
         self.spark = spark
         self.commits = commits_topic(config.name)
         self.timeout_seconds = config.kafka.timeout_seconds
-        self._catalog = catalog_topic(config.name)
+        self._catalog_topic = catalog_topic(config.name)
         timeout = str(int(self.timeout_seconds * 1000))
         properties = {
             "request.timeout.ms": timeout,
@@ -117,7 +119,7 @@ class Topics:
         }
 
     def own_extent(self, topic: str) -> Span:
-        """Of the commits or the catalog topic."""
+        """What the commits or the catalog topic holds. Each has one partition."""
         if extent := self.extent(topic):
             return extent[0]
         raise SetupError(f"The topic {topic} does not exist.", "Start the bridge first: walbridge run")
@@ -137,9 +139,9 @@ class Topics:
         end = self.own_extent(self.commits).end if end is None else end
         return manifests_in(self.read(self.commits, {0: Span(start, end)})) if start < end else []
 
-    def catalog(self) -> dict[TableName, Announcement]:
-        """The latest word on each table that has had a topic."""
-        records = self.read(self._catalog, {0: self.own_extent(self._catalog)})
+    def latest_announcements(self) -> dict[TableName, Announcement]:
+        """The catalog topic's last record for each table that has had a topic."""
+        records = self.read(self._catalog_topic, {0: self.own_extent(self._catalog_topic)})
         latest = records.groupBy("key").agg(max_by("value", "offset").alias("value")).dropna()
         found = _announcements(decode_fixed("catalog", bytes(row.value)) for row in latest.collect())
         return {announcement.table: announcement for announcement in found}

@@ -24,6 +24,8 @@ _ENVELOPE = {"before", "after", "source", "transaction", "op", "unchanged", "ove
 
 @dataclass(frozen=True)
 class Field:
+    """A source column as one schema version has it."""
+
     name: str
     # pg_attribute.attnum. The debezium profile does not carry it, and there it is 0.
     number: int
@@ -34,7 +36,9 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Version:
+class SchemaVersion:
+    """A value schema from the registry, with the Spark types of its columns."""
+
     id: int
     # PostgreSQL's id of the table. Column numbers compare only under the same id.
     table_id: int | None
@@ -43,7 +47,7 @@ class Version:
     schema: AvroSchema
 
     @classmethod
-    def parse(cls, spark: SparkSession, schema_id: int, registered: AvroSchema) -> "Version":
+    def parse(cls, spark: SparkSession, schema_id: int, registered: AvroSchema) -> "SchemaVersion":
         schema = copy.deepcopy(registered)
         parts = (
             {field["name"]: field for field in schema.get("fields", ())} if isinstance(schema, dict) else {}
@@ -92,7 +96,7 @@ class Version:
 
 
 def decode(
-    records: DataFrame, versions: Iterable[Version], keep: dict[str, set[str]] | None = None
+    records: DataFrame, versions: Iterable[SchemaVersion], keep: dict[str, set[str]] | None = None
 ) -> DataFrame:
     """Adds `schema_id` (null for an id that is not among `versions`), and an envelope `v<id>` for each.
 
@@ -109,7 +113,7 @@ def decode(
     )
 
 
-def common_part(versions: Iterable[Version], path: str) -> str:
+def common_part(versions: Iterable[SchemaVersion], path: str) -> str:
     """A part of the envelope that all versions share, from whichever decoded the record."""
     return case("schema_id", {version.id: f"v{version.id}.{path}" for version in versions})
 

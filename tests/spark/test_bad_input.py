@@ -15,7 +15,7 @@ from bridge.errors import BridgeError, ConfigError, DataError, Fenced, GapError,
 from bridge.local.stack import Addresses
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.mirror.ledger import open_ledger
-from bridge.spark.mirror.refill import reload_tables
+from bridge.spark.mirror.reload import reload_tables
 from bridge.spark.topics import Topics
 from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
 from tests.support.bridge import Bridge

@@ -10,7 +10,7 @@ from bridge.errors import BridgeError
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.load import load_tables
 from tests.spark.support import mirrored, source_rows
-from tests.spark.verifying import command, frozen, writing
+from tests.spark.verifying import command, snapshot_opener, writing
 
 START = """
 CREATE TABLE big (id int PRIMARY KEY, hits int, price numeric(6, 2));
@@ -58,7 +58,9 @@ def test_a_rewrite_during_the_load_leaves_the_table_incomplete(spark: SparkSessi
     bridge = make_bridge(snapshot={"exclude_tables": ["public.big"], "repair": False})
     bridge.sql("CREATE TABLE big (id int PRIMARY KEY, n int); INSERT INTO big VALUES (1, 1)")
     bridge.catch_up()
-    rewriting = frozen(bridge, then=lambda: bridge.sql("ALTER TABLE big ALTER n TYPE int USING n + 1"))
+    rewriting = snapshot_opener(
+        bridge, then=lambda: bridge.sql("ALTER TABLE big ALTER n TYPE int USING n + 1")
+    )
     with pytest.raises(BridgeError, match="altered or truncated while it was read"):
         list(load_tables(spark, bridge.config, rewriting, ["big"]))
     assert get_cut(spark, bridge.config, complete=False).tables == ()

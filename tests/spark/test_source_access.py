@@ -12,11 +12,11 @@ from bridge.errors import ConfigError, SetupError
 from bridge.kafka.registry import Registry
 from bridge.local.stack import PostgresServer, free_port
 from bridge.local.stack.process import HOST, write_private
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_snapshot
 from bridge.snapshots.consistent import Access
 from bridge.spark.source.jdbc import explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 from bridge.tables.schema import TableName
 from tests.security.certificates import KEY_PASSWORD, Certificates
 from tests.support.bridge import Bridge
@@ -48,7 +48,7 @@ def test_several_hosts_mutual_tls_and_a_passfile(
         )
         bridge.catch_up()
         with closing(Registry(bridge.config.registry)) as registry:
-            version = Version.parse(spark, *registry.versions(f"{bridge.topic('people')}-value")[-1])
+            version = SchemaVersion.parse(spark, *registry.versions(f"{bridge.topic('people')}-value")[-1])
         write_private(tmp_path / "passfile", f"*:{server.port}:*:walbridge:{PASSWORD}\n")
         dsn = make_conninfo(
             host=f"{HOST},{HOST}",
@@ -64,7 +64,10 @@ def test_several_hosts_mutual_tls_and_a_passfile(
         bridge.configure(postgres={"dsn": dsn})
         monkeypatch.setenv("PGSSLMODE", "verify-full")
 
-        with freeze(bridge.config, ranges=2) as source, jdbc_access(source.access, bridge.config) as jdbc:
+        with (
+            open_snapshot(bridge.config, ranges=2) as source,
+            jdbc_access(source.access, bridge.config) as jdbc,
+        ):
             table = source.table(TableName("public", "people"))
             rows = read_source(spark, jdbc, table, version)
             hashes = {

@@ -11,28 +11,28 @@ from pyspark.sql import SparkSession
 from typer.testing import CliRunner
 
 from bridge.cli.app import app
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_snapshot
 from bridge.spark.verify.job import verify_mirror
 from bridge.spark.verify.report import Outcome
 from tests.support.bridge import Bridge
 
 
-def frozen(bridge: Bridge, ranges: int | None = None, then: Callable[[], object] = lambda: None):
+def snapshot_opener(bridge: Bridge, ranges: int | None = None, then: Callable[[], object] = lambda: None):
     """`then` runs after each snapshot is taken. The bridge catches up in this process, unless it runs."""
 
     @contextlib.contextmanager
-    def freezing():
-        with freeze(bridge.config, ranges) as source:
+    def opening():
+        with open_snapshot(bridge.config, ranges) as source:
             then()
             if not bridge.status()["running"]:
                 bridge.catch_up()
             yield source
 
-    return freezing
+    return opening
 
 
 def verified(spark: SparkSession, bridge: Bridge, *tables: str, limit=20, **how) -> dict[str, Outcome]:
-    outcomes = verify_mirror(spark, bridge.config, frozen(bridge, **how), tables, limit=limit)
+    outcomes = verify_mirror(spark, bridge.config, snapshot_opener(bridge, **how), tables, limit=limit)
     return {outcome.table.name: outcome for outcome in outcomes}
 
 

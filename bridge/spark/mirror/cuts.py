@@ -12,14 +12,13 @@ from pyspark.sql import functions as f
 from bridge.errors import BridgeError, ConfigError
 from bridge.lsn import parse_lsn
 from bridge.spark.mirror.lake import Lake
-from bridge.spark.mirror.state import Entry, State
+from bridge.spark.mirror.state import MirrorState, TableEntry
+from bridge.spark.mirror.stored import KEPT, decode_kept_cuts, decode_state
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.tables.lookup import find_table
 from bridge.tables.schema import TableName
 
-# A property of the table of cuts, for each cut that has a name.
-KEPT = "walbridge.kept."
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Cut:
 
     id: int
     end_lsn: int
-    # Of the last change that the cut holds.
+    # The position and time of the last change that the cut holds.
     commit_lsn: int
     commit_time: datetime
     # For `TIMESTAMP AS OF`.
@@ -37,7 +36,7 @@ class Cut:
     tables: tuple[TableName, ...]
     incomplete: tuple[TableName, ...]
     _lake: Lake = field(repr=False, compare=False)
-    _state: State = field(repr=False, compare=False)
+    _state: MirrorState = field(repr=False, compare=False)
     _complete_only: bool = field(repr=False, compare=False)
 
     def table(self, name: str | TableName) -> DataFrame:
@@ -59,11 +58,11 @@ class Cut:
             return self._lake.read(entry.history, entry.history_snapshot_id)
 
     def iceberg_name(self, name: str | TableName) -> str:
-        """For SQL, in the session that the cut was read with."""
+        """The table's name in Spark SQL, in the session that the cut was read with."""
         with explained():
             return self._lake.fresh_name(self.entry(name).target)
 
-    def entry(self, name: str | TableName) -> Entry:
+    def entry(self, name: str | TableName) -> TableEntry:
         return find_table(name, _live(self._state), f"cut {self.id}")
 
 
@@ -103,8 +102,8 @@ def get_cut(
         id=state.cut,
         end_lsn=state.end_lsn,
         commit_lsn=state.commit_lsn,
-        commit_time=_EPOCH + timedelta(microseconds=state.commit_time),
-        as_of=_EPOCH + timedelta(milliseconds=state.as_of),
+        commit_time=_UNIX_EPOCH + timedelta(microseconds=state.commit_time),
+        as_of=_UNIX_EPOCH + timedelta(milliseconds=state.as_of),
         tables=tuple(table for table, entry in live.items() if entry.complete),
         incomplete=tuple(table for table, entry in live.items() if not entry.complete),
         _lake=lake,
@@ -148,44 +147,44 @@ def release_cut(spark: SparkSession, config: ConfigSource, name: str) -> None:
 def _ledger(lake: Lake) -> Any:
     if (table := lake.find(lake.cuts)) is None:
         raise BridgeError(
-            f"There is no mirror at {lake.catalog}.{lake.namespace}.", "Run `walbridge mirror` first."
+            f"There is no mirror at {lake.iceberg_catalog}.{lake.namespace}.", "Run `walbridge mirror` first."
         )
     return table
 
 
 def _kept_id(ledger: Any, name: str) -> int:
-    if (cut := ledger.properties().get(KEPT + name)) is None:
-        names = sorted(key.removeprefix(KEPT) for key in ledger.properties() if key.startswith(KEPT))
-        raise ConfigError(f"No cut is named {name}.", f"Named cuts: {', '.join(names) or 'none'}.")
-    return int(cut)
+    kept = decode_kept_cuts(ledger.properties())
+    if name not in kept:
+        raise ConfigError(f"No cut is named {name}.", f"Named cuts: {', '.join(sorted(kept)) or 'none'}.")
+    return kept[name]
 
 
 def _committed_before(moment: datetime | int | str) -> Any:
     if isinstance(moment, datetime):
         if moment.tzinfo is None:
             raise ConfigError(f"The time {moment} has no time zone.", "Give one, such as tzinfo=UTC.")
-        return f.unix_micros("commit_time") < (moment - _EPOCH) // timedelta(microseconds=1)
+        return f.unix_micros("commit_time") < (moment - _UNIX_EPOCH) // timedelta(microseconds=1)
     try:
         return f.col("commit_lsn") < (parse_lsn(moment) if isinstance(moment, str) else moment)
     except ValueError as error:
         raise ConfigError(f"{error}.", "Give a time as a datetime.") from None
 
 
-def _last(cuts: DataFrame) -> State | None:
+def _last(cuts: DataFrame) -> MirrorState | None:
     rows = cuts.select("cut", "state").orderBy(f.desc("cut")).take(1)
-    return State.load(rows[0].state) if rows else None
+    return decode_state(rows[0].state) if rows else None
 
 
-def _live(state: State) -> dict[TableName, Entry]:
+def _live(state: MirrorState) -> dict[TableName, TableEntry]:
     return {entry.table: entry for entry in state.entries if not entry.dropped}
 
 
-def _no_cut(newest: State | None, before: object) -> BridgeError:
+def _no_cut(newest: MirrorState | None, before: object) -> BridgeError:
     if newest is None and before is not None:
         return BridgeError(
             f"The mirror has no cut from before {before}.", "Cuts expire after mirror.keep_cuts_hours."
         )
-    waiting = [str(table) for table, entry in _live(newest or State()).items() if not entry.complete]
+    waiting = [str(table) for table, entry in _live(newest or MirrorState()).items() if not entry.complete]
     return BridgeError(
         "The mirror has no complete cut"
         + (f": it waits for {', '.join(waiting[:10])}." if waiting else " yet."),

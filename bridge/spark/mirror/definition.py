@@ -24,19 +24,19 @@ from pyspark.sql.types import (
 
 from bridge.errors import DataError
 from bridge.spark.mirror.lake import Lake
+from bridge.spark.mirror.stored import COLUMN_NUMBERS, decode_column_numbers, encode_column_numbers
 from bridge.spark.session import jvm
 from bridge.spark.sql import cast, quoted
-from bridge.spark.versions import Version, wider
-
-# The property of an Iceberg table that lists the source's number for each column, as `field id:number`.
-_NUMBERS = "walbridge.columns"
+from bridge.spark.versions import SchemaVersion, wider
 
 
 @dataclass(frozen=True)
 class Column:
-    # In the job's frames.
+    """A column of a mirror or history table: one of the source's, or metadata."""
+
+    # Its name in the job's DataFrames.
     slot: str
-    # In Iceberg.
+    # Its name in Iceberg.
     name: str
     type: DataType
     # The rest describes the source's column. A metadata column has number 0.
@@ -75,13 +75,15 @@ _RESERVED = {
 
 
 @dataclass(frozen=True)
-class Definition:
+class TableDefinition:
+    """The columns and key that an Iceberg table should have, and the renaming between slots and names."""
+
     columns: tuple[Column, ...]
     key: tuple[Column, ...]
     metadata: tuple[Column, ...] = MIRROR
 
     @classmethod
-    def of(cls, version: Version, metadata: tuple[Column, ...] = MIRROR) -> "Definition":
+    def of(cls, version: SchemaVersion, metadata: tuple[Column, ...] = MIRROR) -> "TableDefinition":
         """The columns under the names that they have in Iceberg at `version`."""
         taken = set(_RESERVED)
         columns = {}
@@ -99,8 +101,8 @@ class Definition:
     def all(self) -> tuple[Column, ...]:
         return self.columns + self.metadata
 
-    def widened(self, types: Iterable[tuple[int, DataType]]) -> "Definition":
-        """So that each column also holds the other types given for its number."""
+    def widened(self, types: Iterable[tuple[int, DataType]]) -> "TableDefinition":
+        """A definition whose columns are also wide enough for `types`, which are given by column number."""
         widest = {column.number: column.type for column in self.columns}
         for number, kind in types:
             if number in widest:
@@ -111,7 +113,9 @@ class Definition:
                     )
                 widest[number] = both
         columns = {c.number: Column(**{**vars(c), "type": widest[c.number]}) for c in self.columns}
-        return Definition(tuple(columns.values()), tuple(columns[c.number] for c in self.key), self.metadata)
+        return TableDefinition(
+            tuple(columns.values()), tuple(columns[c.number] for c in self.key), self.metadata
+        )
 
     def to_slots(self, stored: DataFrame) -> DataFrame:
         return stored.selectExpr(*(f"{quoted(column.name)} AS {column.slot}" for column in self.all))
@@ -128,7 +132,7 @@ def _forms(name: str, kind: DataType) -> set[str]:
     return {form.casefold() for form in (name, in_parquet, *(f"{name}.{part}" for part in inner))}
 
 
-def define(lake: Lake, target: str, wanted: Definition, *, reset: bool) -> tuple[Any, Definition]:
+def define(lake: Lake, target: str, wanted: TableDefinition, *, reset: bool) -> tuple[Any, TableDefinition]:
     """Creates or alters the table. Returns it, and its definition, which keeps any wider type.
 
     With `reset` the caller replaces all rows, so a column may take any type.
@@ -137,8 +141,8 @@ def define(lake: Lake, target: str, wanted: Definition, *, reset: bool) -> tuple
     if table is None:
         schema = StructType([StructField(column.name, column.type) for column in wanted.all])
         # Iceberg numbers the top-level fields of a new table from 1.
-        numbers = ",".join(f"{at}:{column.number}" for at, column in enumerate(wanted.columns, 1))
-        table = lake.create(target, schema, {_NUMBERS: numbers})
+        numbers = encode_column_numbers(enumerate((column.number for column in wanted.columns), 1))
+        table = lake.create(target, schema, {COLUMN_NUMBERS: numbers})
     held = _held(lake, table)
     if not reset:
         wanted = wanted.widened((number, column.type) for number, column in held.items())
@@ -164,23 +168,22 @@ def _held(lake: Lake, table: Any) -> dict[int, Column]:
     ids = [field["id"] for field in json.loads(iceberg.SchemaParser.toJson(schema))["fields"]]
     fields = StructType.fromJson(json.loads(iceberg.spark.SparkSchemaUtil.convert(schema).json()))
     by_id = dict(zip(ids, fields, strict=True))
-    pairs = (map(int, pair.split(":")) for pair in table.properties()[_NUMBERS].split(",") if pair)
     return {
         number: Column("", field.name, field.dataType, number, "", field.metadata.get("comment", ""))
-        for field_id, number in pairs
+        for field_id, number in decode_column_numbers(table.properties()).items()
         if (field := by_id.get(field_id))
     }
 
 
-def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: Definition) -> None:
-    """In one commit, so that the schema and the list of numbers always agree."""
+def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: TableDefinition) -> None:
+    """Alters the table in one commit, so that its schema and its list of column numbers always agree."""
     kept = {
         column.number: column
         for column in wanted.columns
         if column.number in held and wider(held[column.number].type, column.type) == column.type
     }
     transaction = table.newTransaction()
-    # A name that one step frees may be taken by the next.
+    # Drop, rename and add in separate steps, because a step may take a name that the one before freed.
     update = transaction.updateSchema()
     for number, old in held.items():
         if number not in kept:
@@ -208,7 +211,7 @@ def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: Definition) 
         update.moveBefore(column.name, wanted.metadata[0].name)
     update.commit()
     schema = transaction.table().schema()
-    numbers = (f"{schema.findField(column.name).fieldId()}:{column.number}" for column in wanted.columns)
-    transaction.updateProperties().set(_NUMBERS, ",".join(numbers)).commit()
+    numbers = ((schema.findField(column.name).fieldId(), column.number) for column in wanted.columns)
+    transaction.updateProperties().set(COLUMN_NUMBERS, encode_column_numbers(numbers)).commit()
     transaction.commitTransaction()
     table.refresh()

@@ -19,13 +19,13 @@ from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
 from bridge.spark.mirror import upkeep
 from bridge.spark.mirror.ledger import Ledger, open_ledger
-from bridge.spark.mirror.plan import Work, batches, lost_manifests, plan, settle
-from bridge.spark.mirror.staging import Survey
-from bridge.spark.mirror.state import Entry, State
+from bridge.spark.mirror.plan import TableWork, batches, lost_manifests, plan, update_completeness
+from bridge.spark.mirror.staging import ChangeSummary
+from bridge.spark.mirror.state import MirrorState, TableEntry
 from bridge.spark.mirror.table import TableBatch
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.topics import Manifest, Topics, manifests_in
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 
 log = structlog.get_logger()
 
@@ -71,6 +71,8 @@ def _log_retry(attempt: RetryCallState) -> None:
 
 
 class _Job:
+    """One run of the streaming query: turns manifests into batches, applies them and publishes cuts."""
+
     def __init__(
         self, config: Config, ledger: Ledger, topics: Topics, registry: Registry, stop: threading.Event
     ) -> None:
@@ -81,8 +83,8 @@ class _Job:
         self.spark = ledger.lake.spark
         self.history = PatternSet(config.mirror.history, 2)
         self.insert_only = PatternSet(config.postgres.insert_only, 2)
-        self.version_of = functools.cache(lambda at: Version.parse(self.spark, at, registry.schema(at)))
-        # Ahead of the ledger's by manifests that changed nothing.
+        self.version_of = functools.cache(lambda at: SchemaVersion.parse(self.spark, at, registry.schema(at)))
+        # May be ahead of the ledger's state, because manifests that change nothing get no cut.
         self.state = ledger.state
         self.saved_at = time.monotonic()
         self.failure: Exception | None = None
@@ -91,7 +93,7 @@ class _Job:
     def run(self, until_caught_up: bool) -> None:
         held = self.topics.own_extent(self.topics.commits)
         start = self.state.next_offset
-        # One past the last manifest lies only its commit marker.
+        # The offset after the last manifest read is its commit marker, so losing that one offset is no gap.
         if start > held.end or start + 1 < held.start == held.end:
             raise lost_manifests(
                 f"The mirror is at offset {start} of {self.topics.commits}, partition 0, "
@@ -105,7 +107,7 @@ class _Job:
         self._upkeep_if_due()
 
     def _repeat(self, end: int) -> None:
-        """Some tables may have this batch, so it must end exactly where it did."""
+        """Redoes the batch that a crash interrupted. Some tables may have it, so it must end where it did."""
         manifests = self.topics.manifests(self.state.next_offset, end)
         if not manifests or manifests[-1].offset != end - 1:
             raise lost_manifests(f"{self.topics.commits}, partition 0, offset {end - 1} is gone.")
@@ -119,7 +121,7 @@ class _Job:
             assign=json.dumps({commits: [0]}),
             startingOffsets=json.dumps({commits: {0: self.state.next_offset}}),
             maxOffsetsPerTrigger=str(_MANIFESTS_AT_A_TIME),
-            # Sequence numbers show a loss, and show compaction too.
+            # The manifests' sequence numbers detect loss, also by compaction, which Spark would miss.
             failOnDataLoss="false",
         )
         writer = source.writeStream.foreachBatch(self._on_records)
@@ -159,7 +161,10 @@ class _Job:
         if works:
             self.ledger.begin(state.next_offset)
             state.batch += 1
-            with self.ledger.lake.marking(state.batch), ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
+            with (
+                self.ledger.lake.stamping_snapshots(state.batch),
+                ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool,
+            ):
                 surveys = list(pool.map(functools.partial(self._apply_table, state.batch), works))
             lsn = max(found.commit_lsn for found in surveys)
             state.commit_time = max(state.commit_time, *(found.commit_time for found in surveys))
@@ -169,9 +174,9 @@ class _Job:
                 state.commit_time = max(state.commit_time, announced.time)
             state.commit_lsn = max(state.commit_lsn, lsn)
         elif begun:
-            # A reload took its work away. A table may have its number, so no other batch can.
+            # A reload left the batch empty. Skip its id: a table may already have committed it.
             state.batch += 1
-        settle(state, batch[-1])
+        update_completeness(state, batch[-1])
         idle = time.monotonic() - self.saved_at
         if works or begun or state.entries != self.state.entries or idle > _IDLE_SECONDS:
             self._publish(state)
@@ -187,18 +192,18 @@ class _Job:
                 log.warning("these tables wait for `walbridge snapshot`", tables=waiting[:10])
         self.state = state
 
-    def _apply_table(self, batch: int, work: Work) -> Survey:
+    def _apply_table(self, batch: int, work: TableWork) -> ChangeSummary:
         # Where deletes are not captured, a key can be inserted twice.
-        work.trusted &= not self.insert_only.matches(*work.entry.table)
+        work.inserts_are_new &= not self.insert_only.matches(*work.entry.table)
         keeps_history = self.history.matches(*work.entry.table)
         return TableBatch(self.ledger, self.topics, work, batch, keeps_history, self.version_of).apply()
 
-    def _history_differs(self, entry: Entry) -> bool:
+    def _history_differs(self, entry: TableEntry) -> bool:
         """The option was switched since the table's last batch."""
         settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
         return settled and self.history.matches(*entry.table) != (entry.history is not None)
 
-    def _publish(self, state: State) -> None:
+    def _publish(self, state: MirrorState) -> None:
         self.ledger.publish(state)
         self.saved_at = time.monotonic()
 
@@ -210,4 +215,4 @@ class _Job:
 
 
 class _Stopped(Exception):
-    """Stands in `failure` once the query is ending for any other reason."""
+    """Put in `failure` when the query ends without an error, so that no further batch starts."""

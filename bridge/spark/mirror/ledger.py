@@ -18,76 +18,63 @@ from pyspark.sql.types import StructType
 
 from bridge.config import Config
 from bridge.errors import ConfigError, Fenced, SetupError
-from bridge.spark.mirror.lake import Lake, job_session, last_batch
-from bridge.spark.mirror.state import State
+from bridge.spark.job_session import job_session
+from bridge.spark.mirror import stored
+from bridge.spark.mirror.lake import Lake, last_batch
+from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import explained
-
-_COLUMNS = (
-    "cut bigint, as_of timestamp, commit_lsn bigint, commit_time timestamp, end_lsn bigint, "
-    "complete boolean, incomplete array<string>, snapshots map<string, bigint>, state string"
-)
-_WRITER = "walbridge.writer"
-_PENDING = "walbridge.pending"
 
 
 class Ledger:
+    """Records which batch is under way and publishes each cut. Making one fences any earlier writer."""
+
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self._token = uuid.uuid4().hex
-        schema: Any = StructType.fromDDL(_COLUMNS)
+        schema: Any = StructType.fromDDL(stored.CUT_COLUMNS)
         self.table = lake.find(lake.cuts) or lake.create(lake.cuts, schema, {})
-        self.table.updateProperties().set(_WRITER, self._token).commit()
+        self.table.updateProperties().set(stored.WRITER, self._token).commit()
         self.state = self._last_state()
 
-    def _last_state(self) -> State:
+    def _last_state(self) -> MirrorState:
         if self.table.currentSnapshot() is None:
-            return State()
+            return MirrorState()
         cuts = self.lake.read(self.lake.cuts)
         if (last := last_batch(self.table)) is not None:
             cuts = cuts.where(f.col("cut") >= last)
-        return State.load(cuts.select("cut", "state").orderBy(f.desc("cut")).take(1)[0].state)
+        return stored.decode_state(cuts.select("cut", "state").orderBy(f.desc("cut")).take(1)[0].state)
 
     def check_writer(self) -> None:
         self.table.refresh()
-        if self.table.properties()[_WRITER] != self._token:
+        if self.table.properties()[stored.WRITER] != self._token:
             raise Fenced("Another mirror job has taken over these tables.", "Run one at a time.")
 
     def pending_end(self) -> int | None:
-        """The offset at which the batch ends that was begun and not published."""
-        batch, end = map(int, self.table.properties().getOrDefault(_PENDING, "0:0").split(":"))
+        """If a batch was begun and never published, the offset in the commits topic at which it ends."""
+        batch, end = stored.decode_pending(self.table.properties())
         return end if batch == self.state.batch + 1 and end > self.state.next_offset else None
 
     def begin(self, end: int) -> None:
         self.check_writer()
-        self.table.updateProperties().set(_PENDING, f"{self.state.batch + 1}:{end}").commit()
-        # Iceberg stamps snapshots by this clock. If it was set back, they would join the last cut.
+        pending = stored.encode_pending(self.state.batch + 1, end)
+        self.table.updateProperties().set(stored.PENDING, pending).commit()
+        # Wait if the clock was set back: `TIMESTAMP AS OF` the last cut would show this batch's snapshots.
         if (ahead := self.state.as_of - _now()) >= 0:
             time.sleep((ahead + 1) / 1000)
 
-    def publish(self, state: State, *, settled: bool = True) -> None:
-        """`settled` says that no table is ahead of `state`, so that the present moment shows the cut."""
+    def publish(self, state: MirrorState, *, settled: bool = True) -> None:
+        """Adds a cut. `settled` says that no table is ahead of `state`, so its `as_of` can be the present."""
         self.check_writer()
         state.cut += 1
         if settled:
             state.as_of = max(_now(), state.as_of)
-        live = [entry for entry in state.entries if not entry.dropped]
-        incomplete = [str(entry.table) for entry in live if not entry.complete]
-        row = {
-            "cut": state.cut,
-            "as_of": state.as_of,
-            "commit_lsn": state.commit_lsn,
-            "commit_time": state.commit_time,
-            "end_lsn": state.end_lsn,
-            "complete": bool(live) and not incomplete,
-            "incomplete": incomplete,
-            "snapshots": {str(entry.table): entry.snapshot_id for entry in live if entry.complete},
-            "state": state.dump(),
-        }
         # A literal, because a DataFrame made from Python objects needs Python on the executors.
-        parsed = f.from_json(f.lit(json.dumps(row)), _COLUMNS.replace("timestamp", "bigint"))
+        parsed = f.from_json(
+            f.lit(json.dumps(stored.encode_cut(state))), stored.CUT_COLUMNS.replace("timestamp", "bigint")
+        )
         frame = self.lake.spark.range(1, numPartitions=1).select(parsed.alias("row")).select("row.*")
         times = {"as_of": f.timestamp_millis("as_of"), "commit_time": f.timestamp_micros("commit_time")}
-        with self.lake.marking(state.cut):
+        with self.lake.stamping_snapshots(state.cut):
             frame.withColumns(times).writeTo(self.lake.name(self.lake.cuts)).append()
         self.state = state
 
@@ -108,7 +95,7 @@ def open_ledger(spark: SparkSession, config: Config) -> Iterator[Ledger]:
 
 
 def _lock_folder(held: ExitStack, config: Config, namespace: str) -> None:
-    """A folder has no catalog server to decide between two writers."""
+    """A Hadoop catalog on a folder has no server to decide between two writers."""
     warehouse = config.mirror.warehouse
     try:
         warehouse.mkdir(parents=True, exist_ok=True)

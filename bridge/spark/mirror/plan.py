@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 
 from bridge.errors import ConfigError, GapError
 from bridge.kafka.checkpoint import Range
-from bridge.spark.mirror.state import Entry, State
+from bridge.spark.mirror.state import MirrorState, TableEntry
 from bridge.spark.topics import Announcement, Manifest
 
 
 @dataclass
-class Work:
-    entry: Entry
+class TableWork:
+    """What one batch holds for one table: changes of schema, and ranges of records."""
+
+    entry: TableEntry
     # The schema before `events`. None for a table that they introduce.
     first_schema_id: int | None
     # Each with the offset of its manifest.
@@ -20,8 +22,8 @@ class Work:
     ranges: list[Range] = field(default_factory=list)
     # Schemas of records that lie in `ranges` and are skipped.
     skipped_schema_ids: set[int] = field(default_factory=set)
-    # The table was complete throughout, so an inserted key cannot be in the mirror already.
-    trusted: bool = False
+    # The table was complete throughout the batch, so an inserted key cannot be in the mirror already.
+    inserts_are_new: bool = False
     # Every change in `ranges` committed below this.
     end_lsn: int = 0
 
@@ -31,8 +33,8 @@ def reload_remedy(table: object) -> str:
     return f"To fill it afresh: `walbridge mirror --reload {name}`, then `walbridge snapshot {name}`."
 
 
-def batches(state: State, manifests: Sequence[Manifest], most_records: int) -> Iterator[list[Manifest]]:
-    """Whole manifests, so whole transactions. Positions start again only where a batch does."""
+def batches(state: MirrorState, manifests: Sequence[Manifest], most_records: int) -> Iterator[list[Manifest]]:
+    """Groups whole manifests, and so whole transactions. A rebuild, which restarts LSNs, starts a new batch."""
     batch: list[Manifest] = []
     records = 0
     for manifest in manifests:
@@ -48,22 +50,27 @@ def batches(state: State, manifests: Sequence[Manifest], most_records: int) -> I
         yield batch
 
 
-def _restarts(previous: Manifest | State, manifest: Manifest) -> bool:
+def _restarts(previous: Manifest | MirrorState, manifest: Manifest) -> bool:
     return manifest.source != previous.source or manifest.end_lsn < previous.end_lsn
 
 
-def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str) -> tuple[State, list[Work]]:
+def plan(
+    before: MirrorState, batch: Sequence[Manifest], namespace: str, commits: str
+) -> tuple[MirrorState, list[TableWork]]:
     """The state after the batch, as far as manifests tell it, and the tables that have work."""
-    state = before.model_copy(deep=True)
+    state = before.copy()
     entries = state.tables
     by_topic = {entry.topic: entry for entry in sorted(state.entries, key=lambda entry: not entry.dropped)}
-    works = {table: Work(entry, entry.schema_id, trusted=entry.complete) for table, entry in entries.items()}
+    works = {
+        table: TableWork(entry, entry.schema_id, inserts_are_new=entry.complete)
+        for table, entry in entries.items()
+    }
     for manifest in batch:
         _check(state, manifest, commits)
         if state.source and _restarts(state, manifest):
             state.commit_lsn = 0
             for entry in state.entries:
-                # A load that came after this manifest has one of the new positions.
+                # Forget the LSN of a load from before the rebuild. A later load's LSN is still valid.
                 if manifest.offset >= entry.skip_below:
                     entry.loaded_lsn = 0
         for table in manifest.withdrawn & entries.keys():
@@ -71,9 +78,9 @@ def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str)
         for event in manifest.tables:
             if event.table not in entries:
                 entries[event.table] = state.add(namespace, event.table, event.topic, event.schema_id)
-                works[event.table] = Work(entries[event.table], None, trusted=True)
+                works[event.table] = TableWork(entries[event.table], None, inserts_are_new=True)
             by_topic[event.topic] = entries[event.table]
-            _note(works[event.table], event, manifest)
+            _follow_announcement(works[event.table], event, manifest)
             if event.change in ("added", "altered", "dropped"):
                 state.commit_lsn = max(state.commit_lsn, event.position.commit_lsn)
         for written in manifest.ranges:
@@ -82,17 +89,17 @@ def plan(before: State, batch: Sequence[Manifest], namespace: str, commits: str)
                 works[owner.table].ranges.append(written)
                 works[owner.table].end_lsn = manifest.end_lsn
         for topic in manifest.incomplete & by_topic.keys():
-            works[by_topic[topic].table].trusted = False
+            works[by_topic[topic].table].inserts_are_new = False
         state.next_offset, state.sequence = manifest.offset + 1, manifest.sequence
         state.source, state.end_lsn = manifest.source, manifest.end_lsn
     return state, list(works.values())
 
 
-def _skips(entry: Entry, manifest: Manifest) -> bool:
+def _skips(entry: TableEntry, manifest: Manifest) -> bool:
     return manifest.offset < entry.skip_below or 0 < manifest.end_lsn <= entry.loaded_lsn
 
 
-def _note(work: Work, event: Announcement, manifest: Manifest) -> None:
+def _follow_announcement(work: TableWork, event: Announcement, manifest: Manifest) -> None:
     entry = work.entry
     if _skips(entry, manifest) or event.position.commit_lsn < entry.loaded_lsn:
         work.skipped_schema_ids |= {entry.schema_id}
@@ -105,7 +112,7 @@ def _note(work: Work, event: Announcement, manifest: Manifest) -> None:
     entry.dropped = event.change == "dropped" or (entry.dropped and event.change != "added")
 
 
-def _check(state: State, manifest: Manifest, commits: str) -> None:
+def _check(state: MirrorState, manifest: Manifest, commits: str) -> None:
     if manifest.profile != "native":
         raise ConfigError(
             f"The bridge writes the {manifest.profile} profile, and the mirror needs the native one.",
@@ -125,7 +132,7 @@ def lost_manifests(evidence: str) -> GapError:
     )
 
 
-def settle(state: State, last: Manifest) -> None:
+def update_completeness(state: MirrorState, last: Manifest) -> None:
     """Says which tables are complete, once each has the batch that ends in `last`."""
     for entry in state.entries:
         if 0 < entry.loaded_lsn <= last.end_lsn and last.offset >= entry.skip_below:

@@ -1,6 +1,6 @@
 """From changes to rows: one schema for all versions, TOAST values filled in, and each row's lifetime.
 
-Frames here have the definition's slots, `op`, and `_epoch`, which counts the truncates before a change.
+Frames here have the definition's slots, `op`, and `_generation`, which counts the truncates before a change.
 A row that the table already holds has the op `b`, and comes before every change.
 """
 
@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 from pyspark.sql.types import MapType
 
-from bridge.spark.mirror.definition import MIRROR, Column, Definition
-from bridge.spark.mirror.staging import Survey
+from bridge.spark.mirror.definition import MIRROR, Column, TableDefinition
+from bridge.spark.mirror.staging import ChangeSummary
 from bridge.spark.sql import case, cast, exact_json, text
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 
 # A delete that shares its position with an insert is the first half of an update.
 _ORDER = "op <> 'b', _commit_lsn, _total_order, op <> 'd'"
@@ -22,7 +22,11 @@ _TYPES = {column.slot: column.type for column in MIRROR}
 
 
 def project(
-    staged: DataFrame, versions: Sequence[Version], definition: Definition, found: Survey, epoch: str = "0"
+    staged: DataFrame,
+    versions: Sequence[SchemaVersion],
+    definition: TableDefinition,
+    found: ChangeSummary,
+    generation: str = "0",
 ) -> DataFrame:
     """In a table without a key, an update becomes a delete and an insert."""
     changes = staged.where("op <> 't'")
@@ -61,11 +65,11 @@ def project(
         f"{cast(overflow, _TYPES['_overflow'])} AS _overflow",
         f"{cast(missing, _TYPES['_missing'])} AS _missing",
         "op",
-        f"{epoch} AS _epoch",
+        f"{generation} AS _generation",
     )
 
 
-def _number_of_name(version: Version, definition: Definition) -> str:
+def _number_of_name(version: SchemaVersion, definition: TableDefinition) -> str:
     numbers = {column.number for column in definition.columns}
     whens = [f"WHEN {text(x.name)} THEN {x.number}" for x in version.fields if x.number in numbers]
     return f"CASE {{}} {' '.join(whens)} END" if whens else "CAST(NULL AS INT)"
@@ -76,11 +80,11 @@ def _or_null(array: str) -> str:
 
 
 def as_base(stored: DataFrame, like: DataFrame) -> DataFrame:
-    return stored.withColumns({"op": f.lit("b"), "_epoch": f.lit(0)}).select(*like.columns)
+    return stored.withColumns({"op": f.lit("b"), "_generation": f.lit(0)}).select(*like.columns)
 
 
 def identity(
-    definition: Definition, *, exact: bool, name: Callable[[Column], str] | None = None
+    definition: TableDefinition, *, exact: bool, name: Callable[[Column], str] | None = None
 ) -> list[str]:
     """Expressions that are equal for two images of one row.
 
@@ -119,7 +123,9 @@ def latest(rows: DataFrame, same: list[str]) -> DataFrame:
     return rows.withColumn("_next", following).where("_next IS NULL AND op <> 'b'").drop("_next")
 
 
-def fill_unchanged(rows: DataFrame, definition: Definition, same: list[str], *, moves: bool) -> DataFrame:
+def fill_unchanged(
+    rows: DataFrame, definition: TableDefinition, same: list[str], *, moves: bool
+) -> DataFrame:
     """Gives each change the TOAST values that it lacks, from the row's earlier images.
 
     A value that no image has stays listed in `_missing`.
@@ -128,7 +134,7 @@ def fill_unchanged(rows: DataFrame, definition: Definition, same: list[str], *, 
     columns = [column for column in definition.columns if (column.number,) in lacking]
     if not columns:
         return rows
-    same = [*same, "_epoch"]
+    same = [*same, "_generation"]
     lineage = _with_origin(rows, same) if moves else rows
     over = _over(["_origin"] if moves else same, _SO_FAR)
     # In a struct, a value that was set to NULL differs from one that was not sent.
@@ -154,7 +160,7 @@ def fill_unchanged(rows: DataFrame, definition: Definition, same: list[str], *, 
 
 def _with_origin(rows: DataFrame, same: list[str]) -> DataFrame:
     """Adds `_origin`, which is the same for all images of a row, through any number of key changes."""
-    here = "named_struct('epoch', _epoch, 'lsn', _commit_lsn, 'order', _total_order)"
+    here = "named_struct('generation', _generation, 'lsn', _commit_lsn, 'order', _total_order)"
     # A life is a row's time under one key, and is known by the position at which it begins.
     born = f"last(IF(op IN ('b', 'c'), {here}, NULL), true) {_over(same, _SO_FAR)}"
     lives = rows.selectExpr("*", f"coalesce({born}, first({here}) {_over(same, _SO_FAR)}) AS _life")
@@ -174,16 +180,16 @@ def _with_origin(rows: DataFrame, same: list[str]) -> DataFrame:
         links = jumped.selectExpr("_life", "coalesce(_earlier, _origin) AS _origin")
 
 
-def lifetimes(rows: DataFrame, definition: Definition, same: list[str]) -> DataFrame:
+def lifetimes(rows: DataFrame, definition: TableDefinition, same: list[str]) -> DataFrame:
     """Each version of a row, with the change that ended it in `_valid_to_lsn` and `_valid_to`."""
-    same = [*same, "_epoch"]
+    same = [*same, "_generation"]
     ends = {"_valid_to_lsn": "_commit_lsn", "_valid_to": "_commit_time"}
     if definition.key:
         ended = rows.withColumns({end: f.expr(f"lead({start}) {_over(same)}") for end, start in ends.items()})
         return ended.where("op <> 'd'")
     # Equal rows cannot be told apart, so the nth delete ends the nth of them.
     rows = rows.withColumn("_same", f.expr(same[0]))
-    same = ["_same", "_epoch"]
+    same = ["_same", "_generation"]
     held = f"sum(IF(op = 'd', -1, 1)) {_over(same, _SO_FAR)}"
     earlier = _over(same, "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING")
     # A delete of a row that the mirror never had must not end a later one.

@@ -12,10 +12,10 @@ from bridge.errors import BridgeError, DataError, GapError, Unavailable
 from bridge.kafka.checkpoint import Range
 from bridge.kafka.formats import HEADER
 from bridge.spark.mirror.plan import reload_remedy
-from bridge.spark.mirror.state import Entry
+from bridge.spark.mirror.state import TableEntry
 from bridge.spark.sql import case
 from bridge.spark.topics import Position, Span, Topics
-from bridge.spark.versions import Version, common_part, decode
+from bridge.spark.versions import SchemaVersion, common_part, decode
 
 _NEEDED: dict[str, set[str]] = {
     "before": set(),
@@ -41,8 +41,8 @@ _POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
-class Survey:
-    """What one pass found in some changes. It decides how little work they need."""
+class ChangeSummary:
+    """What one pass over staged changes found. The writer picks the cheapest plan that it allows."""
 
     # Records of each partition, tombstones included.
     counts: Counter[int] = field(default_factory=Counter)
@@ -59,8 +59,8 @@ class Survey:
     commit_time: int = 0
 
 
-def spans_of(entry: Entry, ranges: Sequence[Range], topics: Topics) -> dict[int, Span]:
-    """From where the last batch ended, so that no foreign record can hide between two batches."""
+def spans_of(entry: TableEntry, ranges: Sequence[Range], topics: Topics) -> dict[int, Span]:
+    """The offsets to read. They start where the last batch ended, so that a foreign record is always seen."""
     spans: dict[int, Span] = {}
     for written in ranges:
         start = spans[written.partition].start if written.partition in spans else written.start
@@ -74,7 +74,7 @@ def spans_of(entry: Entry, ranges: Sequence[Range], topics: Topics) -> dict[int,
     return spans
 
 
-def _wait_until_committed(entry: Entry, spans: dict[int, Span], topics: Topics) -> dict[int, Span]:
+def _wait_until_committed(entry: TableEntry, spans: dict[int, Span], topics: Topics) -> dict[int, Span]:
     """Kafka marks the partitions of a transaction one by one, so a manifest can be visible first."""
     deadline = time.monotonic() + topics.timeout_seconds
     while True:
@@ -94,7 +94,7 @@ def _wait_until_committed(entry: Entry, spans: dict[int, Span], topics: Topics) 
         time.sleep(_POLL_SECONDS)
 
 
-def _dropped(entry: Entry, partition: int, offset: int) -> GapError:
+def _dropped(entry: TableEntry, partition: int, offset: int) -> GapError:
     return GapError(
         f"Kafka has dropped records that the mirror of {entry.table} needs: "
         f"{entry.topic}, partition {partition}, from offset {offset}.",
@@ -102,7 +102,7 @@ def _dropped(entry: Entry, partition: int, offset: int) -> GapError:
     )
 
 
-def stage(records: DataFrame, versions: Sequence[Version]) -> DataFrame:
+def stage(records: DataFrame, versions: Sequence[SchemaVersion]) -> DataFrame:
     """A row for each record, with the images of each version as `before<id>` and `after<id>`.
 
     `op` is null in a tombstone, and `?` in a record that cannot be decoded.
@@ -117,7 +117,9 @@ def stage(records: DataFrame, versions: Sequence[Version]) -> DataFrame:
     )
 
 
-def survey(staged: DataFrame, versions: Sequence[Version], *, trusted: bool) -> Survey:
+def summarize(
+    staged: DataFrame, versions: Sequence[SchemaVersion], *, inserts_are_new: bool
+) -> ChangeSummary:
     key = _boundable_key(versions)
     facts = {
         "records": "count(1)",
@@ -126,14 +128,14 @@ def survey(staged: DataFrame, versions: Sequence[Version], *, trusted: bool) -> 
         "unchanged": "any(size(unchanged) > 0)",
         "overflow": "any(size(overflow) + size(before_overflow) > 0)",
     }
-    may_exist = "op IN ('u', 'd', 'r')" if trusted else "op IN ('u', 'd', 'r', 'c')"
+    may_exist = "op IN ('u', 'd', 'r')" if inserts_are_new else "op IN ('u', 'd', 'r', 'c')"
     for number, value in key.items():
         facts[f"low{number}"] = f"min(IF({may_exist}, {value}, NULL))"
         facts[f"high{number}"] = f"max(IF({may_exist}, {value}, NULL))"
     groups = staged.groupBy("partition", "schema_id", "op").agg(
         *(f.expr(sql).alias(name) for name, sql in facts.items())
     )
-    # Python would not hold every date, so a bound comes as text, beside something that sorts as it does.
+    # Python cannot hold every date, so each bound is collected as text, with a rank to sort it by.
     edges = [
         f"named_struct('rank', {_sortable(f'{edge}{number}', versions[0], number)}, "
         f"'text', CAST({edge}{number} AS STRING)) AS {edge}{number}"
@@ -146,7 +148,7 @@ def survey(staged: DataFrame, versions: Sequence[Version], *, trusted: bool) -> 
     counts: Counter[int] = Counter()
     for row in rows:
         counts[row.partition] += row.records
-    return Survey(
+    return ChangeSummary(
         counts=counts,
         operations=frozenset(row.op for row in changes),
         schema_ids=frozenset(row.schema_id for row in changes if row.op != "t"),
@@ -160,7 +162,7 @@ def survey(staged: DataFrame, versions: Sequence[Version], *, trusted: bool) -> 
     )
 
 
-def _boundable_key(versions: Sequence[Version]) -> dict[int, str]:
+def _boundable_key(versions: Sequence[SchemaVersion]) -> dict[int, str]:
     """An expression for each key column that has one ordered type in all versions."""
     key = {}
     for column in versions[0].key:
@@ -175,7 +177,7 @@ def _boundable_key(versions: Sequence[Version]) -> dict[int, str]:
     return key
 
 
-def _sortable(value: str, version: Version, number: int) -> str:
+def _sortable(value: str, version: SchemaVersion, number: int) -> str:
     kind = next(column.type.typeName() for column in version.key if column.number == number)
     if kind.startswith("timestamp"):
         return f"unix_micros(CAST({value} AS TIMESTAMP))"
@@ -190,7 +192,7 @@ def _bounds(rows: list[Row], number: int) -> tuple[str, str] | None:
 
 
 def check(
-    found: Survey, entry: Entry, ranges: Sequence[Range], records: DataFrame, staged: DataFrame
+    found: ChangeSummary, entry: TableEntry, ranges: Sequence[Range], records: DataFrame, staged: DataFrame
 ) -> None:
     """Raises unless the records are the very ones that the manifests count."""
     if found.undecodable:
@@ -204,7 +206,7 @@ def check(
             raise _miscounted(entry, listed, staged.where(f.col("partition") == number))
 
 
-def _undecodable(entry: Entry, records: DataFrame, staged: DataFrame) -> BridgeError:
+def _undecodable(entry: TableEntry, records: DataFrame, staged: DataFrame) -> BridgeError:
     bad = staged.where("op = '?'").select("partition", "offset", "schema_id").orderBy("partition", "offset")
     partition, offset, known = bad.take(1)[0]
     record = records.where((f.col("partition") == partition) & (f.col("offset") == offset))
@@ -218,7 +220,7 @@ def _undecodable(entry: Entry, records: DataFrame, staged: DataFrame) -> BridgeE
     return _foreign(entry, f"partition {partition}, offset {offset}, {problem}")
 
 
-def _miscounted(entry: Entry, listed: Sequence[Range], staged: DataFrame) -> BridgeError:
+def _miscounted(entry: TableEntry, listed: Sequence[Range], staged: DataFrame) -> BridgeError:
     """Finds the first range, or gap between ranges, that does not have its count."""
     edges = sorted({edge for written in listed for edge in (written.start, written.end)})
     # The greatest edge that is not past the offset.
@@ -237,7 +239,7 @@ def _miscounted(entry: Entry, listed: Sequence[Range], staged: DataFrame) -> Bri
     return _foreign(entry, f"partition {partition}, offset {first}, is not in any of the bridge's manifests")
 
 
-def _foreign(entry: Entry, problem: str) -> DataError:
+def _foreign(entry: TableEntry, problem: str) -> DataError:
     return DataError(
         f"The mirror of {entry.table} stopped: a record at {entry.topic}, {problem}.",
         f"Only the bridge may write to its topics. {reload_remedy(entry.table)}",

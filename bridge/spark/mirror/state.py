@@ -1,20 +1,18 @@
-"""What the mirror remembers between batches. Each row of the table of cuts holds one `State`."""
+"""What the mirror remembers between batches. `stored.py` says how it is written."""
 
+import copy
 import hashlib
-import json
 import re
+from dataclasses import dataclass, field
 
-from pydantic import BaseModel
-
-from bridge.errors import DataError
-from bridge.kafka.formats import FORMAT_VERSION
 from bridge.tables.schema import TableName
 
 _HISTORY = "__history"
 
 
-class Entry(BaseModel):
-    """One source table."""
+@dataclass
+class TableEntry:
+    """How far one source table is mirrored, and which Iceberg tables and snapshots hold it."""
 
     table: TableName
     topic: str
@@ -27,11 +25,11 @@ class Entry(BaseModel):
     # The batch that last wrote it.
     batch: int = 0
     # For each partition, the offset after the last record read. Whatever follows must be in a manifest.
-    offsets: dict[int, int] = {}
+    offsets: dict[int, int] = field(default_factory=dict)
     # The table is gone from the source. Its mirror stays, and is in no later cut.
     dropped: bool = False
     complete: bool = False
-    # The mirrored rows cannot be built on, so changes are skipped until a truncate record.
+    # The mirrored rows are out of date, so changes are skipped until a truncate record starts a new snapshot.
     waiting: bool = False
     # Manifests below this offset are not read for this table.
     skip_below: int = 0
@@ -45,7 +43,7 @@ class Entry(BaseModel):
     histories: int = 0
 
     def snapshots(self) -> dict[str, int]:
-        """Of its Iceberg tables."""
+        """The snapshot id of its mirror and of its history, by Iceberg table."""
         pairs = ((self.target, self.snapshot_id), (self.history, self.history_snapshot_id))
         return {table: snapshot for table, snapshot in pairs if table and snapshot is not None}
 
@@ -62,50 +60,42 @@ class Entry(BaseModel):
         return self.target + _HISTORY + (f"_{number}" if number > 1 else "")
 
 
-class State(BaseModel):
+@dataclass
+class MirrorState:
+    """The mirror's position and its tables at one cut. Each row of the table of cuts holds one."""
+
     cut: int = 0
     batch: int = 0
-    # In the commits topic.
+    # The next offset to read in the commits topic.
     next_offset: int = 0
-    # Of the last manifest. None after a jump, when any may come next.
+    # The last manifest's sequence number. None after a reload of all tables, when any may come next.
     sequence: int | None = 0
     source: str = ""
     end_lsn: int = 0
-    # Of the last change, the time in microseconds.
+    # The position of the last change, and its time in microseconds.
     commit_lsn: int = 0
     commit_time: int = 0
     # A moment at which each Iceberg table stood at this cut, in milliseconds.
     as_of: int = 0
-    entries: list[Entry] = []
+    entries: list[TableEntry] = field(default_factory=list)
+
+    def copy(self) -> "MirrorState":
+        return copy.deepcopy(self)
 
     @property
-    def tables(self) -> dict[TableName, Entry]:
+    def tables(self) -> dict[TableName, TableEntry]:
         return {entry.table: entry for entry in self.entries}
 
-    def add(self, namespace: str, table: TableName, topic: str, schema_id: int) -> Entry:
-        """Names the Iceberg table in the letters that every catalog takes, and never as another's."""
+    def add(self, namespace: str, table: TableName, topic: str, schema_id: int) -> TableEntry:
+        """Gives the table a unique Iceberg name, made of characters that every Iceberg catalog accepts."""
         target = f"{namespace}_{plain(table.schema)}.{plain(table.name)}"
         unfit = _HISTORY in target or not re.search(r"[a-z]", plain(table.name))
         if unfit or any(entry.target == target for entry in self.entries):
             digest = hashlib.sha256(table.sql.encode()).hexdigest()[:8]
             target = f"{target.replace(_HISTORY, '_history')}_{digest}"
-        entry = Entry(table=table, topic=topic, schema_id=schema_id, target=target)
+        entry = TableEntry(table=table, topic=topic, schema_id=schema_id, target=target)
         self.entries.append(entry)
         return entry
-
-    def dump(self) -> str:
-        fields = self.model_dump(mode="json", exclude_defaults=True)
-        return json.dumps({"format_version": FORMAT_VERSION, **fields}, separators=(",", ":"))
-
-    @classmethod
-    def load(cls, stored: str) -> "State":
-        fields = json.loads(stored)
-        if (version := fields.pop("format_version")) != FORMAT_VERSION:
-            raise DataError(
-                f"The mirror has format version {version}, and this release reads {FORMAT_VERSION}.",
-                "Run the release that wrote it, or a later one.",
-            )
-        return cls.model_validate(fields)
 
 
 def plain(name: str) -> str:

@@ -10,62 +10,63 @@ from pyspark.sql import functions as f
 
 from bridge.errors import DataError, GapError
 from bridge.spark.mirror import staging
-from bridge.spark.mirror.definition import HISTORY, MIRROR, Definition, define
-from bridge.spark.mirror.eras import Era, eras_of
-from bridge.spark.mirror.lake import BATCH, commit_nothing, has_rows, last_batch
+from bridge.spark.mirror.definition import HISTORY, MIRROR, TableDefinition, define
+from bridge.spark.mirror.epochs import SchemaEpoch, schema_epochs
+from bridge.spark.mirror.lake import commit_nothing, has_rows, last_batch
 from bridge.spark.mirror.ledger import Ledger
-from bridge.spark.mirror.plan import Work, reload_remedy
-from bridge.spark.mirror.staging import Survey, after
-from bridge.spark.mirror.writes import Changes, Writer
+from bridge.spark.mirror.plan import TableWork, reload_remedy
+from bridge.spark.mirror.staging import ChangeSummary, after
+from bridge.spark.mirror.stored import BATCH
+from bridge.spark.mirror.writes import Changes, TableWriter
 from bridge.spark.topics import Position, Topics
-from bridge.spark.versions import Field, Version
+from bridge.spark.versions import Field, SchemaVersion
 
 
 @dataclass
 class TableBatch:
-    """`apply` brings `work.entry` up to date too, and does so alike when the batch is repeated."""
+    """Applies one batch to one table, and updates `work.entry`. Repeating it after a crash gives the same."""
 
     ledger: Ledger
     topics: Topics
-    work: Work
+    work: TableWork
     batch: int
     keeps_history: bool
-    version_of: Callable[[int], Version]
+    version_of: Callable[[int], SchemaVersion]
 
-    def apply(self) -> Survey:
+    def apply(self) -> ChangeSummary:
         entry = self.work.entry
-        eras = eras_of(self.work, self.version_of)
-        with self._changes(eras) as changes:
+        epochs = schema_epochs(self.work, self.version_of)
+        with self._changes(epochs) as changes:
             truncates = staging.truncates(changes.staged) if "t" in changes.found.operations else []
             # A truncate makes everything before it irrelevant to the mirror.
             last = truncates[-1][0] if truncates else None
             live = self._part(changes, after(last)) if last else changes
             resumes = entry.waiting
-            entry.waiting = not self._can_follow(eras, live, last)
+            entry.waiting = not self._can_follow(epochs, live, last)
             if self.keeps_history:
-                self._write_history(eras, changes, truncates, resumes)
+                self._write_history(epochs, changes, truncates, resumes)
             if entry.waiting or not self.keeps_history:
                 entry.history = None
             if not entry.waiting:
-                self._write_mirror(eras[-1], live, replace=last is not None or len(eras) > 1)
+                self._write_mirror(epochs[-1], live, replace=last is not None or len(epochs) > 1)
             return changes.found
 
     @contextmanager
-    def _changes(self, eras: list[Era]) -> Iterator[Changes]:
-        entry, ranges, trusted = self.work.entry, self.work.ranges, self.work.trusted
-        ids = {version.id for era in eras for version in era.versions} | self.work.skipped_schema_ids
+    def _changes(self, epochs: list[SchemaEpoch]) -> Iterator[Changes]:
+        entry, ranges, inserts_are_new = self.work.entry, self.work.ranges, self.work.inserts_are_new
+        ids = {version.id for epoch in epochs for version in epoch.versions} | self.work.skipped_schema_ids
         versions = [self.version_of(schema_id) for schema_id in sorted(ids)]
         if not ranges:
             nothing = self.ledger.lake.spark.range(0).selectExpr(
                 "0 AS `partition`", "id AS `offset`", "X'' AS value"
             )
-            yield Changes(staging.stage(nothing, versions), versions, Survey(), trusted)
+            yield Changes(staging.stage(nothing, versions), versions, ChangeSummary(), inserts_are_new)
             return
         spans = staging.spans_of(entry, ranges, self.topics)
         records = self.topics.read(entry.topic, spans)
         staged = staging.stage(records, versions).persist()
         try:
-            found = staging.survey(staged, versions, trusted=trusted)
+            found = staging.summarize(staged, versions, inserts_are_new=inserts_are_new)
             staging.check(found, entry, ranges, records, staged)
             if found.commit_lsn >= self.work.end_lsn:
                 raise GapError(
@@ -73,7 +74,7 @@ class TableBatch:
                     reload_remedy(entry.table),
                 )
             entry.offsets |= {number: span.end for number, span in spans.items()}
-            changes = Changes(staged, versions, found, trusted)
+            changes = Changes(staged, versions, found, inserts_are_new)
             yield self._part(changes, f"_commit_lsn >= {entry.loaded_lsn}") if entry.loaded_lsn else changes
         finally:
             staged.unpersist()
@@ -83,23 +84,27 @@ class TableBatch:
             return changes
         part = changes.staged.where(condition)
         return replace(
-            changes, staged=part, found=staging.survey(part, changes.versions, trusted=changes.trusted)
+            changes,
+            staged=part,
+            found=staging.summarize(part, changes.versions, inserts_are_new=changes.inserts_are_new),
         )
 
-    def _can_follow(self, eras: list[Era], live: Changes, truncate: Position | None) -> bool:
-        """Whether the last era has no rows from before it to account for."""
-        entry, era = self.work.entry, eras[-1]
+    def _can_follow(self, epochs: list[SchemaEpoch], live: Changes, truncate: Position | None) -> bool:
+        """Whether the mirror can go on: no row from an earlier schema epoch is left at the batch's end."""
+        entry, epoch = self.work.entry, epochs[-1]
         if entry.waiting and truncate is None:
             return False
-        if era.start is None or (truncate is not None and truncate > era.start):
+        if epoch.start is None or (truncate is not None and truncate > epoch.start):
             return True
         emptied = truncate is not None or not self._had_rows()
-        if emptied and not self._part(live, f"NOT {after(era.start)}").found.operations:
+        if emptied and not self._part(live, f"NOT {after(epoch.start)}").found.operations:
             return True
-        # After another table or another key, the bridge sends a truncate by itself.
-        unmended = [era for era in eras if era.start and (truncate is None or era.start >= truncate)]
-        if (columns := unmended[0].retyped) and all(era.retyped for era in unmended):
-            raise self._retyped(unmended[0], *columns, live.staged)
+        # If the table or its key was replaced, the bridge will send a truncate. After a type change it may not.
+        after_truncate = [
+            epoch for epoch in epochs if epoch.start and (truncate is None or epoch.start >= truncate)
+        ]
+        if (columns := after_truncate[0].retyped) and all(epoch.retyped for epoch in after_truncate):
+            raise self._retyped(after_truncate[0], *columns, live.staged)
         return False
 
     def _had_rows(self) -> bool:
@@ -108,12 +113,12 @@ class TableBatch:
             return False
         return not self.ledger.lake.read(entry.target, entry.snapshot_id).isEmpty()
 
-    def _retyped(self, era: Era, old: Field, new: Field, staged: DataFrame) -> DataError:
+    def _retyped(self, epoch: SchemaEpoch, old: Field, new: Field, staged: DataFrame) -> DataError:
         entry = self.work.entry
-        first = staged.where(f.col("schema_id") == era.versions[0].id).select("partition", "offset")
+        first = staged.where(f.col("schema_id") == epoch.versions[0].id).select("partition", "offset")
         found = first.orderBy("partition", "offset").take(1)
         topic, (partition, offset) = (
-            (entry.topic, found[0]) if found else (self.topics.commits, (0, era.announced_at))
+            (entry.topic, found[0]) if found else (self.topics.commits, (0, epoch.announced_at))
         )
         return DataError(
             f"The column {new.name} of {entry.table} changed from {old.declared} to {new.declared}, "
@@ -121,9 +126,9 @@ class TableBatch:
             reload_remedy(entry.table),
         )
 
-    def _write_mirror(self, era: Era, changes: Changes, *, replace: bool) -> None:
+    def _write_mirror(self, epoch: SchemaEpoch, changes: Changes, *, replace: bool) -> None:
         entry, lake = self.work.entry, self.ledger.lake
-        table, definition = self._define(entry.target, era.definition(MIRROR), reset=replace)
+        table, definition = self._define(entry.target, epoch.definition(MIRROR), reset=replace)
         written_by = last_batch(table)
         if written_by != self.batch:
             if not replace and (
@@ -136,18 +141,22 @@ class TableBatch:
                 )
             self.ledger.check_writer()
             if changes.found.operations or replace:
-                Writer(lake, entry.target, definition, changes).mirror(
+                TableWriter(lake, entry.target, definition, changes).mirror(
                     replace=replace, empty=not has_rows(table)
                 )
         entry.snapshot_id, entry.batch = self._snapshot_id(table), self.batch
 
     def _write_history(
-        self, eras: list[Era], changes: Changes, truncates: list[tuple[Position, int]], resumes: bool
+        self,
+        epochs: list[SchemaEpoch],
+        changes: Changes,
+        truncates: list[tuple[Position, int]],
+        resumes: bool,
     ) -> None:
-        """Each era has a history table of its own."""
+        """Each schema epoch has a history table of its own."""
         entry = self.work.entry
-        for era, following in zip(eras, [*eras[1:], None], strict=True):
-            start, end = era.start, following.start if following else None
+        for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
+            start, end = epoch.start, following.start if following else None
             if resumes:
                 if not truncates or (end and end < truncates[0][0]):
                     continue
@@ -163,15 +172,15 @@ class TableBatch:
             own = [
                 (at, time) for at, time in truncates if (not start or at > start) and (not end or at <= end)
             ]
-            self._extend_history(era, part, own, seeded=not start)
+            self._extend_history(epoch, part, own, seeded=not start)
 
     def _extend_history(
-        self, era: Era, changes: Changes, truncates: list[tuple[Position, int]], *, seeded: bool
+        self, epoch: SchemaEpoch, changes: Changes, truncates: list[tuple[Position, int]], *, seeded: bool
     ) -> None:
         entry, lake = self.work.entry, self.ledger.lake
         starts = entry.history is None
         target = entry.history or entry.start_history()
-        # A batch that was given up may have left a table under the next name.
+        # Skip a name that is taken by the history table of a batch that a reload abandoned.
         while (
             starts
             and (found := lake.find(target))
@@ -179,23 +188,23 @@ class TableBatch:
         ):
             target = entry.start_history()
         if seeded and starts and entry.snapshot_id is not None and not has_rows(lake.find(target)):
-            self._seed_history(target, era.versions[0])
-        table, definition = self._define(target, era.definition(HISTORY), reset=False)
+            self._seed_history(target, epoch.versions[0])
+        table, definition = self._define(target, epoch.definition(HISTORY), reset=False)
         if last_batch(table) != self.batch and changes.found.operations:
             self.ledger.check_writer()
-            Writer(lake, target, definition, changes).history(truncates)
+            TableWriter(lake, target, definition, changes).history(truncates)
         entry.history_snapshot_id = self._snapshot_id(table)
 
-    def _seed_history(self, target: str, version: Version) -> None:
+    def _seed_history(self, target: str, version: SchemaVersion) -> None:
         """A history that starts late starts with the rows that the mirror has."""
         entry, lake = self.work.entry, self.ledger.lake
-        rows = Definition.of(version).to_slots(lake.read(entry.target, entry.snapshot_id))
+        rows = TableDefinition.of(version).to_slots(lake.read(entry.target, entry.snapshot_id))
         types = ((field.number, rows.schema[f"c{field.number}"].dataType) for field in version.fields)
-        _, definition = self._define(target, Definition.of(version, HISTORY).widened(types), reset=False)
+        _, definition = self._define(target, TableDefinition.of(version, HISTORY).widened(types), reset=False)
         current = definition.to_names(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"))
         current.writeTo(lake.name(target)).option(f"snapshot-property.{BATCH}", str(entry.batch)).append()
 
-    def _define(self, target: str, wanted: Definition, *, reset: bool) -> tuple[Any, Definition]:
+    def _define(self, target: str, wanted: TableDefinition, *, reset: bool) -> tuple[Any, TableDefinition]:
         try:
             return define(self.ledger.lake, target, wanted, reset=reset)
         except DataError as error:

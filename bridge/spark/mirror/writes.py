@@ -8,28 +8,32 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
 from bridge.spark.mirror import rows as row_ops
-from bridge.spark.mirror.definition import Column, Definition
+from bridge.spark.mirror.definition import Column, TableDefinition
 from bridge.spark.mirror.lake import Lake
-from bridge.spark.mirror.staging import Survey
+from bridge.spark.mirror.staging import ChangeSummary
 from bridge.spark.sql import cast, quoted, text
 from bridge.spark.topics import Position
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 
 
 @dataclass(frozen=True)
 class Changes:
+    """One table's decoded records in a batch, with their schemas and their summary."""
+
     staged: DataFrame
-    versions: Sequence[Version]
-    found: Survey
+    versions: Sequence[SchemaVersion]
+    found: ChangeSummary
     # No inserted key is in the mirror already.
-    trusted: bool
+    inserts_are_new: bool
 
 
 @dataclass(frozen=True)
-class Writer:
+class TableWriter:
+    """Writes changes to a mirror or history table by an append, an overwrite or a merge."""
+
     lake: Lake
     target: str
-    definition: Definition
+    definition: TableDefinition
     changes: Changes
 
     @property
@@ -44,7 +48,7 @@ class Writer:
     def _only_adds(self) -> bool:
         operations = self.changes.found.operations - {"t"}
         if self.definition.key:
-            return operations <= {"c"} and self.changes.trusted
+            return operations <= {"c"} and self.changes.inserts_are_new
         return operations <= {"c", "r"}
 
     def mirror(self, *, replace: bool, empty: bool) -> None:
@@ -74,8 +78,8 @@ class Writer:
     def history(self, truncates: Sequence[tuple[Position, int]]) -> None:
         listed = ", ".join(f"struct({lsn}L, {order}L)" for (lsn, order), _ in truncates)
         earlier = "t.col1 < _commit_lsn OR t.col1 = _commit_lsn AND t.col2 < _total_order"
-        epoch = f"size(filter(array({listed}), t -> {earlier}))" if truncates else "0"
-        rows = self._project(epoch)
+        generation = f"size(filter(array({listed}), t -> {earlier}))" if truncates else "0"
+        rows = self._project(generation)
         if self._only_adds and not truncates:
             self._write(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"), replace=False)
             return
@@ -88,11 +92,11 @@ class Writer:
             times = f.lit([micros for _, micros in truncates])
             spans = spans.withColumns(
                 {
-                    "_valid_to_lsn": f.coalesce("_valid_to_lsn", f.get(lsns, "_epoch")),
-                    "_valid_to": f.coalesce("_valid_to", f.timestamp_micros(f.get(times, "_epoch"))),
+                    "_valid_to_lsn": f.coalesce("_valid_to_lsn", f.get(lsns, "_generation")),
+                    "_valid_to": f.coalesce("_valid_to", f.timestamp_micros(f.get(times, "_generation"))),
                 }
             )
-        # Nobody ever saw a version that its own transaction replaced.
+        # Leave out versions that their own transaction replaced: no other transaction saw them.
         visible = "IF(op = 'b', _valid_to_lsn IS NOT NULL, NOT _valid_to_lsn <=> _commit_lsn)"
         self._merge_by_position(
             spans.where(visible),
@@ -100,9 +104,9 @@ class Writer:
             pruned=not truncates,
         )
 
-    def _project(self, epoch: str = "0") -> DataFrame:
+    def _project(self, generation: str = "0") -> DataFrame:
         changes = self.changes
-        return row_ops.project(changes.staged, changes.versions, self.definition, changes.found, epoch)
+        return row_ops.project(changes.staged, changes.versions, self.definition, changes.found, generation)
 
     def _fill(self, rows: DataFrame) -> DataFrame:
         return row_ops.fill_unchanged(rows, self.definition, self._same, moves=self.changes.found.has_moves)

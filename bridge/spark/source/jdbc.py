@@ -39,6 +39,8 @@ _DRIVER_ERROR = re.compile(r"org\.postgresql\.util\.PSQLException: (?:ERROR: |FA
 
 @dataclass(frozen=True)
 class Jdbc:
+    """What Spark's JDBC source needs to connect to the source database."""
+
     url: str
     options: Mapping[str, str] = field(repr=False)
     # More options, for a query that hashes a column.

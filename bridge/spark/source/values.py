@@ -34,8 +34,8 @@ def _printed(value: str) -> str:
 
 
 @dataclass(frozen=True)
-class Passage:
-    """How values of one type get across."""
+class TextTransfer:
+    """How values of one type travel from PostgreSQL to Spark as text."""
 
     # In Spark, from the text.
     read: _Sql
@@ -60,44 +60,46 @@ def _hmac(value: str) -> str:
     return f"encode(sha256({outer} || sha256({inner} || convert_to({_printed(value)}, 'UTF8'))), 'hex')"
 
 
-TEXT = Passage(str)
+TEXT = TextTransfer(str)
 # The server hashes, so that the value itself never reaches Spark.
-HASHED = Passage(str, _hmac)
+HASHED = TextTransfer(str, _hmac)
 
 
-def passage(source: PgType, target: DataType, depth: int = 0) -> Passage | None:
+def text_transfer(source: PgType, target: DataType, depth: int = 0) -> TextTransfer | None:
     """None where no way is known from the one type to the other."""
 
     def as_target(sent: str) -> str:
         return cast(sent, target)
 
     if isinstance(target, ArrayType) and source.kind == "array" and source.element:
-        element = passage(source.element, target.elementType, depth + 1)
+        element = text_transfer(source.element, target.elementType, depth + 1)
         return element and _array(element, f"item{depth}")
     match source.name, target.typeName():
         case _, "string":
             return TEXT
         case name, kind if _NUMBERS_AND_BOOLEAN.get(name) == kind:
-            return Passage(as_target)
+            return TextTransfer(as_target)
         case "numeric", "decimal":
-            return Passage(as_target, unfit=lambda x: f"{x} = 'NaN'::numeric")
+            return TextTransfer(as_target, unfit=lambda x: f"{x} = 'NaN'::numeric")
         case "money", "decimal":
-            return Passage(as_target, lambda x: f"{x}::money::numeric::text")
+            return TextTransfer(as_target, lambda x: f"{x}::money::numeric::text")
         case "bytea", "binary":
-            return Passage("unhex({})".format, lambda x: f"encode({x}, 'hex')")
+            return TextTransfer("unhex({})".format, lambda x: f"encode({x}, 'hex')")
         case "geometry" | "geography", "binary":
-            return Passage("unhex({})".format)
+            return TextTransfer("unhex({})".format)
         case ("date", "date") | ("timestamp", "timestamp_ntz") | ("timestamptz", "timestamp"):
-            return Passage(as_target, unfit=lambda x: f"({x} < '0001-01-01' OR {x} >= '10000-01-01')")
+            return TextTransfer(as_target, unfit=lambda x: f"({x} < '0001-01-01' OR {x} >= '10000-01-01')")
         case "time", "long":
-            return Passage(as_target, _microseconds_of_day, lambda x: f"{x} = '24:00'::time")
+            return TextTransfer(as_target, _microseconds_of_day, lambda x: f"{x} = '24:00'::time")
         case "interval", "struct":
-            return Passage(_from_json(target), _interval, lambda x: f"NOT isfinite({x})")
+            return TextTransfer(_from_json(target), _interval, lambda x: f"NOT isfinite({x})")
         case "hstore", "map":
-            return Passage(_from_json(target), lambda x: f"{quote(source.schema)}.hstore_to_json({x})::text")
+            return TextTransfer(
+                _from_json(target), lambda x: f"{quote(source.schema)}.hstore_to_json({x})::text"
+            )
         case "vector" | "halfvec", "array":
             # Not as JSON, which would lose the sign of -0.
-            return Passage(lambda sent: as_target(f"split(trim(BOTH '[]' FROM {sent}), ',')"))
+            return TextTransfer(lambda sent: as_target(f"split(trim(BOTH '[]' FROM {sent}), ',')"))
     return None
 
 
@@ -120,7 +122,7 @@ def _interval(value: str) -> str:
     return f"json_build_object({fields})::text"
 
 
-def _array(element: Passage, item: str) -> Passage:
+def _array(element: TextTransfer, item: str) -> TextTransfer:
     """The mirror holds an array of one dimension that starts at 1, if it can hold every element."""
 
     def items(array: str) -> str:
@@ -138,4 +140,4 @@ def _array(element: Passage, item: str) -> Passage:
     def read(sent: str) -> str:
         return f"transform(from_json({sent}, 'array<string>', {_STRICT}), {item} -> {element.read(item)})"
 
-    return Passage(read, write, unfit)
+    return TextTransfer(read, write, unfit)

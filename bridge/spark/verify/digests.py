@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as f
 from pyspark.sql.types import ArrayType, DataType, MapType
 
-from bridge.spark.mirror.definition import Column, Definition
+from bridge.spark.mirror.definition import Column, TableDefinition
 from bridge.spark.sql import exact_json
 from bridge.spark.verify.report import Difference, Outcome
 from bridge.tables.schema import TableName
@@ -19,7 +19,7 @@ _RANGES = 4096
 _SHOWN_CHARACTERS = 80
 
 
-def digest(rows: DataFrame, definition: Definition, weight: str = "1") -> DataFrame:
+def digest(rows: DataFrame, definition: TableDefinition, weight: str = "1") -> DataFrame:
     """`rows` has the definition's slots, `_overflow` and `_missing`. A weight of -1 takes a row away."""
 
     def each(build: Callable[[Column], str], columns: tuple[Column, ...], kind: str) -> str:
@@ -72,7 +72,7 @@ def _ordered(value: str, kind: DataType) -> str:
 
 
 def compare(
-    table: TableName, lsn: int, source: DataFrame, mirror: DataFrame, definition: Definition, limit: int
+    table: TableName, lsn: int, source: DataFrame, mirror: DataFrame, definition: TableDefinition, limit: int
 ) -> Outcome:
     """Both frames are digests. The driver gets a sum for each range, and at most `limit` keys."""
     sides = source.withColumn("ours", f.lit(False)).unionByName(mirror.withColumn("ours", f.lit(True)))
@@ -120,7 +120,7 @@ def compare(
     return Outcome(table, lsn, rows or 0, found, tuple(_difference(row, definition) for row in first))
 
 
-def _difference(row: Row, definition: Definition) -> Difference:
+def _difference(row: Row, definition: TableDefinition) -> Difference:
     names = (column.source_name for column in definition.key or definition.columns)
     pairs = zip(definition.columns, row.differs, strict=True) if row.kind == "altered" else iter(())
     columns = tuple(column.source_name for column, differs in pairs if differs)

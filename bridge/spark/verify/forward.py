@@ -1,6 +1,6 @@
 """The mirror as it will be at a position ahead of it: a cut, and the changes in Kafka up to there.
 
-Nothing is written, so it is all the same whether a mirror job is running.
+Nothing is written, so it does not matter whether a mirror job is running.
 """
 
 import time
@@ -16,16 +16,16 @@ from bridge.lsn import format_lsn
 from bridge.spark.mirror import rows as row_ops
 from bridge.spark.mirror import staging
 from bridge.spark.mirror.cuts import Cut
-from bridge.spark.mirror.definition import MIRROR, Definition
-from bridge.spark.mirror.eras import eras_of
-from bridge.spark.mirror.lake import BATCH
-from bridge.spark.mirror.plan import Work, plan, reload_remedy
-from bridge.spark.mirror.state import Entry
+from bridge.spark.mirror.definition import MIRROR, TableDefinition
+from bridge.spark.mirror.epochs import schema_epochs
+from bridge.spark.mirror.plan import TableWork, plan, reload_remedy
+from bridge.spark.mirror.state import TableEntry
+from bridge.spark.mirror.stored import BATCH
 from bridge.spark.source.checks import OutOfStep
 from bridge.spark.sql import cast
 from bridge.spark.topics import Manifest, Topics
 from bridge.spark.verify.digests import digest
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 from bridge.tables.schema import TableName
 
 _CATCH_UP = "Run `walbridge mirror --until-caught-up` first."
@@ -34,13 +34,19 @@ _POLL_SECONDS = 0.05
 
 @dataclass(frozen=True)
 class Mirrored:
-    version: Version
-    definition: Definition
+    """One table as the mirror will have it, reduced to digests of its rows."""
+
+    version: SchemaVersion
+    definition: TableDefinition
     digests: DataFrame
 
 
-class Forward:
-    def __init__(self, cut: Cut, topics: Topics, version_of: Callable[[int], Version], lsn: int) -> None:
+class MirrorAhead:
+    """Rolls the tables of a cut forward to `lsn`, in Spark alone."""
+
+    def __init__(
+        self, cut: Cut, topics: Topics, version_of: Callable[[int], SchemaVersion], lsn: int
+    ) -> None:
         self._cut = cut
         self._topics = topics
         self._version_of = version_of
@@ -83,38 +89,38 @@ class Forward:
     @contextmanager
     def table(self, name: TableName) -> Iterator[Mirrored]:
         work = self._ready(name)
-        era, *later = eras_of(work, self._version_of)
+        epoch, *later = schema_epochs(work, self._version_of)
         if later:
             raise BridgeError(
                 "The mirror has yet to apply a change of its key, a type or the table.", _CATCH_UP
             )
-        stored = Definition.of(era.versions[0]).to_slots(self._stored(work.entry))
+        stored = TableDefinition.of(epoch.versions[0]).to_slots(self._stored(work.entry))
         held = {column.name: column.dataType for column in stored.schema}
         # The Iceberg table may have kept a wider type.
-        definition = era.definition(MIRROR).widened(
-            (field.number, held[f"c{field.number}"]) for field in era.versions[0].fields
+        definition = epoch.definition(MIRROR).widened(
+            (field.number, held[f"c{field.number}"]) for field in epoch.versions[0].fields
         )
         rows = stored.selectExpr(
             *(f"{cast(c.slot if c.slot in held else 'NULL', c.type)} AS {c.slot}" for c in definition.all)
         )
         if not work.ranges:
-            yield Mirrored(era.versions[-1], definition, digest(rows, definition))
+            yield Mirrored(epoch.versions[-1], definition, digest(rows, definition))
             return
-        ids = {version.id for version in era.versions} | work.skipped_schema_ids
+        ids = {version.id for version in epoch.versions} | work.skipped_schema_ids
         ids |= {event.schema_id for event in self._manifests[-1].tables if event.table == name}
         versions = [self._version_of(schema_id) for schema_id in sorted(ids)]
         entry = work.entry
         records = self._topics.read(entry.topic, staging.spans_of(entry, work.ranges, self._topics))
         staged = staging.stage(records, versions).persist()
         try:
-            found = staging.survey(staged, versions, trusted=False)
+            found = staging.summarize(staged, versions, inserts_are_new=False)
             staging.check(found, entry, work.ranges, records, staged)
             changes = staged.where(f"_commit_lsn >= {entry.loaded_lsn} AND _commit_lsn < {self._lsn}")
-            yield Mirrored(era.versions[-1], definition, _apply(rows, changes, versions, definition, found))
+            yield Mirrored(epoch.versions[-1], definition, _apply(rows, changes, versions, definition, found))
         finally:
             staged.unpersist()
 
-    def _ready(self, name: TableName) -> Work:
+    def _ready(self, name: TableName) -> TableWork:
         """Raises unless the mirror and the topic add up to the whole table at the position."""
         if (work := self._works.get(name)) is None:
             raise OutOfStep("The bridge has not captured it yet.", "`walbridge status` lists the tables.")
@@ -136,7 +142,7 @@ class Forward:
             raise OutOfStep("A snapshot was filling it at that position.", "Try again.")
         return work
 
-    def _stored(self, entry: Entry) -> DataFrame:
+    def _stored(self, entry: TableEntry) -> DataFrame:
         """The table just before the mirror's next batch: the cut, and whatever else has written to it."""
         lake = self._cut._lake
         if (table := lake.find(entry.target)) is None:
@@ -157,9 +163,9 @@ class Forward:
 def _apply(
     held: DataFrame,
     staged: DataFrame,
-    versions: Sequence[Version],
-    definition: Definition,
-    found: staging.Survey,
+    versions: Sequence[SchemaVersion],
+    definition: TableDefinition,
+    found: staging.ChangeSummary,
 ) -> DataFrame:
     """The digests of the rows after the changes."""
     if "t" in found.operations and (truncates := staging.truncates(staged)):

@@ -14,17 +14,17 @@ from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.kafka.registry import Registry
 from bridge.snapshots.consistent import ConsistentSnapshot, OpenSnapshot
+from bridge.spark.job_session import job_session
 from bridge.spark.mirror.cuts import get_cut
-from bridge.spark.mirror.lake import job_session
 from bridge.spark.source.checks import OutOfStep, check_origin
 from bridge.spark.source.jdbc import Jdbc, explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
 from bridge.spark.sql import cast
 from bridge.spark.topics import Topics
 from bridge.spark.verify.digests import compare, digest
-from bridge.spark.verify.forward import Forward
+from bridge.spark.verify.forward import MirrorAhead
 from bridge.spark.verify.report import Outcome
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 from bridge.tables.lookup import choose
 from bridge.tables.schema import TableName
 
@@ -37,7 +37,7 @@ _TABLES_AT_A_TIME = 4
 def verify_mirror(
     spark: SparkSession,
     config: Config,
-    freeze: OpenSnapshot,
+    open_snapshot: OpenSnapshot,
     patterns: Sequence[str] = (),
     *,
     limit: int = 20,
@@ -48,14 +48,14 @@ def verify_mirror(
     again: set[TableName] = set()
     with explained_with_jdbc(), closing(Registry(config.registry)) as registry:
         own = job_session(spark)
-        version_of = functools.cache(lambda at: Version.parse(own, at, registry.schema(at)))
+        version_of = functools.cache(lambda at: SchemaVersion.parse(own, at, registry.schema(at)))
         for _ in range(_ATTEMPTS):
             if again:
                 log.info("comparing again, because these tables were changing", tables=sorted(again)[:10])
             # In this order, so that the cut cannot be ahead of the snapshot.
             cut = get_cut(own, config, complete=False)
             with (
-                freeze() as source,
+                open_snapshot() as source,
                 jdbc_access(source.access, config) as jdbc,
                 Topics(own, config) as topics,
             ):
@@ -63,7 +63,7 @@ def verify_mirror(
                 source.wait_for_bridge(wait_seconds)
                 # Without an event trigger, the bridge learns of DDL only when it next looks.
                 noticed_at = time.monotonic() + min(config.postgres.catalog_poll_seconds + 1, wait_seconds)
-                forward = Forward(cut, topics, version_of, source.lsn)
+                forward = MirrorAhead(cut, topics, version_of, source.lsn)
                 known = {*source.tables, *forward.tables}
                 tables = sorted(again & known) if again else choose(patterns or ["*.*"], known)
                 attempt = _Attempt(own, source, jdbc, forward, limit)
@@ -74,7 +74,7 @@ def verify_mirror(
                 if not (again or differing):
                     break
                 time.sleep(max(noticed_at - time.monotonic(), 0))
-                # A rewrite that it had not noticed would pass for a difference.
+                # Compare again if the bridge has since reported the table: an unseen rewrite looks like drift.
                 if not (again := again | (differing & forward.announced_since())):
                     break
     return [outcomes[table] for table in sorted(outcomes)]
@@ -82,10 +82,12 @@ def verify_mirror(
 
 @dataclass(frozen=True)
 class _Attempt:
+    """One comparison of tables under one snapshot of the source."""
+
     spark: SparkSession
     source: ConsistentSnapshot
     jdbc: Jdbc
-    forward: Forward
+    forward: MirrorAhead
     limit: int
     # Collects the tables that another attempt may be able to compare.
     out_of_step: set[TableName] = field(default_factory=set)

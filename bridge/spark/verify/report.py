@@ -11,11 +11,13 @@ Kind: TypeAlias = Literal["altered", "missing", "extra"]
 
 @dataclass(frozen=True)
 class Difference:
+    """One row in which the mirror and the source disagree."""
+
     # `missing` is in the source only, and `extra` in the mirror only.
     kind: Kind
     # The key's columns as text; in a table without a key, all columns. Long values are cut short.
     key: dict[str, str | None]
-    # Of an altered row: those that differ.
+    # For an altered row, the columns that differ.
     columns: tuple[str, ...] = ()
     # How many equal rows are missing or extra.
     copies: int = 1
@@ -28,12 +30,14 @@ class Difference:
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of comparing one table."""
+
     table: TableName
     # The position at which it was compared, and the source's rows there.
     lsn: int = 0
     rows: int = 0
     counts: dict[Kind, int] = field(default_factory=dict)
-    # The first few of those that `counts` counts.
+    # The first few differences. `counts` has all of them.
     differences: tuple[Difference, ...] = ()
     # Why the table could not be compared, and what to do.
     obstacle: str | None = None

@@ -8,58 +8,63 @@ from pyspark.sql import functions as f
 
 from bridge.errors import BridgeError
 from bridge.lsn import format_lsn
-from bridge.spark.mirror.definition import Definition, define
-from bridge.spark.mirror.lake import BATCH
+from bridge.spark.mirror.definition import TableDefinition, define
 from bridge.spark.mirror.ledger import Ledger
-from bridge.spark.mirror.state import Entry, State
+from bridge.spark.mirror.state import MirrorState, TableEntry
+from bridge.spark.mirror.stored import BATCH
 from bridge.spark.topics import Announcement, Topics
-from bridge.spark.versions import Version
+from bridge.spark.versions import SchemaVersion
 from bridge.tables.lookup import choose
 from bridge.tables.schema import TableName
 
 
 def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | TableName]) -> list[TableName]:
-    """Gives up what Kafka now holds for the tables. Each goes on at its next truncate record.
+    """Skips what Kafka now holds for the tables. Each resumes at its next truncate record.
 
-    If that is all tables, the manifests so far are given up too.
+    If all tables are chosen, the mirror also skips to the end of the commits topic.
     """
     end = topics.own_extent(topics.commits).end
-    catalog = topics.catalog()
-    state = ledger.state.model_copy(deep=True)
-    chosen = set(choose(patterns, catalog))
-    jump = all(table in chosen for table, found in catalog.items() if found.change != "dropped")
-    for table in sorted(catalog if jump else chosen):
-        entry = _entry(state, ledger, catalog[table])
+    announced = topics.latest_announcements()
+    state = ledger.state.copy()
+    chosen = set(choose(patterns, announced))
+    reloads_all = all(table in chosen for table, found in announced.items() if found.change != "dropped")
+    for table in sorted(announced if reloads_all else chosen):
+        entry = _entry(state, ledger, announced[table])
         entry.waiting, entry.complete, entry.history, entry.offsets = True, False, None, {}
         entry.skip_below, entry.loaded_lsn = end, 0
-        if jump:
-            present = catalog[table]
+        if reloads_all:
+            present = announced[table]
             entry.topic, entry.schema_id = present.topic, present.schema_id
             entry.dropped = present.change == "dropped"
-    if jump:
-        for table in state.tables.keys() - catalog.keys():
+    if reloads_all:
+        for table in state.tables.keys() - announced.keys():
             state.tables[table].dropped, state.tables[table].skip_below = True, 0
-        # A batch that was begun is never finished.
+        # Skip a batch id: a table may already have committed the batch that was begun.
         state.next_offset, state.sequence, state.batch = end, None, state.batch + 1
     ledger.publish(state, settled=False)
-    return sorted(table for table in chosen if catalog[table].change != "dropped")
+    return sorted(table for table in chosen if announced[table].change != "dropped")
 
 
 def load_table(
-    ledger: Ledger, table: TableName, version: Version, rows: DataFrame, lsn: int, check: Callable[[], None]
+    ledger: Ledger,
+    table: TableName,
+    version: SchemaVersion,
+    rows: DataFrame,
+    lsn: int,
+    check: Callable[[], None],
 ) -> int:
     """Replaces the mirror of a table by its rows as of `lsn`. The job applies what commits from there on.
 
     Call `reload_tables` first, and only then take the snapshot, with the ledger held throughout.
-    `rows` has the slots of `Definition.of(version).columns` (`c<number>`), and `_overflow`.
+    `rows` has the slots of `TableDefinition.of(version).columns` (`c<number>`), and `_overflow`.
     `check` runs once they are written, and raises to leave the table unfilled. Returns their number.
     """
-    state = ledger.state.model_copy(deep=True)
+    state = ledger.state.copy()
     entry = state.tables[table]
     if not entry.waiting or lsn < state.end_lsn:
         raise BridgeError(f"The mirror of {table} cannot be loaded as of {format_lsn(lsn)}: it is past that.")
     lake = ledger.lake
-    stored, definition = define(lake, entry.target, Definition.of(version), reset=True)
+    stored, definition = define(lake, entry.target, TableDefinition.of(version), reset=True)
     now = time.time_ns() // 1000
     metadata = {
         "_commit_lsn": f.lit(lsn - 1),
@@ -69,7 +74,7 @@ def load_table(
         "_missing": f.lit(None),
     }
     ledger.check_writer()
-    # Marked as the last batch, so that the next one is not taken for done.
+    # Stamp it with the previous batch id. With the next one, the job would skip that batch for this table.
     writer = definition.to_names(rows.withColumns(metadata)).writeTo(lake.name(entry.target))
     writer.option(f"snapshot-property.{BATCH}", str(state.batch)).overwrite(f.lit(True))
     check()
@@ -80,6 +85,6 @@ def load_table(
     return int(stored.currentSnapshot().summary().get("total-records"))
 
 
-def _entry(state: State, ledger: Ledger, present: Announcement) -> Entry:
+def _entry(state: MirrorState, ledger: Ledger, present: Announcement) -> TableEntry:
     known = state.tables.get(present.table)
     return known or state.add(ledger.lake.namespace, present.table, present.topic, present.schema_id)
