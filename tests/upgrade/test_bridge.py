@@ -1,0 +1,82 @@
+"""The present bridge carries on from whatever the first release left in PostgreSQL and Kafka."""
+
+from collections import Counter
+
+from tests.support.releases import release
+from tests.upgrade.scenario import BIG_ROWS, TABLES, leave_half_a_snapshot
+
+MORE_TABLES = """
+CREATE TABLE events (id int PRIMARY KEY, what text) PARTITION BY RANGE (id);
+CREATE TABLE events_1 PARTITION OF events FOR VALUES FROM (0) TO (10);
+CREATE TABLE emptied (id int PRIMARY KEY);
+CREATE TABLE doomed (id int PRIMARY KEY);
+CREATE TABLE asked (id int PRIMARY KEY);
+INSERT INTO events VALUES (1, 'old');
+INSERT INTO emptied VALUES (1);
+INSERT INTO asked VALUES (1);
+"""
+
+# The first release's trigger reports these, and its bridge never reads them.
+BACKLOG = [
+    "UPDATE accounts SET balance = 11 WHERE id = 1; ALTER TABLE accounts ADD note text;"
+    "UPDATE accounts SET note = 'new column' WHERE id = 2",
+    "CREATE TABLE events_2 PARTITION OF events FOR VALUES FROM (10) TO (20)",
+    "INSERT INTO events VALUES (11, 'new partition')",
+    "CREATE TABLE fresh (id int PRIMARY KEY); INSERT INTO fresh VALUES (1)",
+    "TRUNCATE emptied; INSERT INTO emptied VALUES (2)",
+    "DROP TABLE doomed",
+    # On both sides of the snapshot's cursor.
+    f"UPDATE big SET label = 'changed' WHERE id IN (1, {BIG_ROWS})",
+    "DELETE FROM big WHERE id = 2",
+]
+
+
+def operations(bridge, table):
+    return "".join(change["op"] for change in bridge.changes(table))
+
+
+def reads_by_key(bridge, table):
+    return Counter(change["after"]["id"] for change in bridge.changes(table) if change["op"] == "r")
+
+
+def test_half_a_repair_and_a_backlog_with_ddl(bridge):
+    old = release()
+    bridge.sql(TABLES, MORE_TABLES)
+    old.catch_up(bridge)
+    bridge.sql("ALTER TABLE big ADD size int DEFAULT 7")
+    leave_half_a_snapshot(bridge)
+    read_again = [key for key, reads in reads_by_key(bridge, "big").items() if reads == 2]
+    assert 0 < len(read_again) < BIG_ROWS
+    bridge.sql(*BACKLOG)
+    old.cli(bridge, "snapshot", "public.asked", "--no-wait")
+
+    bridge.catch_up()
+    # `init` may replace the first release's objects in the database, and that costs no snapshot either.
+    bridge.init()
+    bridge.sql("ALTER TABLE accounts ADD tier int; UPDATE accounts SET tier = 1 WHERE id = 3")
+    bridge.catch_up()
+
+    expected = {"accounts": "rrruuu", "events": "rc", "fresh": "c", "emptied": "rtc", "asked": "rtr"}
+    assert {table: operations(bridge, table) for table in expected} == expected
+    # Once for the first snapshot and once for the repair, which went on from its cursor.
+    assert reads_by_key(bridge, "big") == dict.fromkeys(range(1, BIG_ROWS + 1), 2)
+    for table in (*expected, "big"):
+        bridge.assert_replica_equals_source(table)
+    assert bridge.catalog("doomed")[-1]["change"] == "dropped"
+    commits = bridge.commits()
+    assert [commit["sequence"] for commit in commits] == list(range(1, len(commits) + 1))
+    assert commits[-1]["incomplete"] == []
+
+
+def test_half_a_first_snapshot(bridge):
+    bridge.sql(TABLES)
+    leave_half_a_snapshot(bridge)
+    assert 0 < len(reads_by_key(bridge, "big")) < BIG_ROWS
+    bridge.sql("UPDATE big SET label = 'changed' WHERE id = 1")
+
+    bridge.catch_up()
+
+    assert reads_by_key(bridge, "big") == dict.fromkeys(range(1, BIG_ROWS + 1), 1)
+    assert operations(bridge, "accounts") == "rrr"
+    bridge.assert_replica_equals_source("big")
+    assert bridge.commits()[-1]["incomplete"] == []
