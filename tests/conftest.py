@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,9 +21,21 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# For every JVM that a test starts. Each lives too briefly to repay checking its classes or optimizing its code.
+JVM_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote "
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseTransparentHugePages -XX:-UsePerfData"
+)
+
 
 def pytest_sessionstart() -> None:
+    os.environ.setdefault("JAVA_TOOL_OPTIONS", JVM_OPTIONS)
     Bridge.forks = True
+
+
+def pytest_collection_finish() -> None:
+    """What is imported by now stays, so the garbage collector need not walk it again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

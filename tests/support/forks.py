@@ -4,6 +4,7 @@ A fork is a real process with its own environment, signals and exit status. It s
 """
 
 import contextlib
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -74,6 +75,8 @@ def run_forked(command, stdin, environment, timeout):
 
 
 def _run(arguments, streams, environment):
+    # The garbage collector would touch, and so copy, every page of the imported modules.
+    gc.freeze()
     appending = os.O_WRONLY | os.O_APPEND | os.O_CREAT
     for number, (path, flags) in enumerate(zip(streams, (os.O_RDONLY, appending, appending), strict=True)):
         os.dup2(os.open(path, flags, 0o600), number)
