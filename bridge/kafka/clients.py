@@ -26,8 +26,11 @@ class Clients:
         self._last_trouble: KafkaError | None = None
         self._lasting_trouble: KafkaError | None = None
 
-    def make(self, kind: Callable[[dict[str, Any]], Client], settings: dict[str, Any]) -> Client:
-        """The user's properties override `settings`. Those that must not be are refused by the configuration."""
+    def make(
+        self, kind: Callable[[dict[str, Any]], Client], settings: dict[str, Any], **fixed: Any
+    ) -> Client:
+        """The user's properties override `settings`, but not `fixed`. Those that would break a promise are
+        refused by the configuration."""
         properties: dict[str, Any] = {
             "client.id": self.config.transactional_id,
             "allow.auto.create.topics": False,
@@ -38,6 +41,7 @@ class Clients:
             **self.config.kafka.client_properties(),
             "error_cb": self._note_trouble,
             "logger": _library_log,
+            **fixed,
         }
         if self.config.kafka.aws_iam:
             # Once here, because the client would wait ten seconds for a token and then hide the cause.

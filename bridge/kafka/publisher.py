@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice, repeat
 from operator import length_hint
@@ -14,17 +14,22 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from bridge.errors import Unavailable
 from bridge.kafka.checkpoint import Range
 from bridge.kafka.clients import Clients
-from bridge.kafka.topics import STATE_RECORD_BYTES
+from bridge.kafka.end_txn import DEBUG_CONTEXT, EndTxnLog
+from bridge.kafka.pacing import BATCH_OVERHEAD, Pacer
+from bridge.kafka.topic_settings import STATE_RECORD_BYTES
 from bridge.records.batch import PartitionBatch
 
 Result = TypeVar("Result")
 
 _QUEUE_BYTES = 24 << 20
+_BATCH_BYTES = 900_000
 _SLICE_SECONDS = 0.25
 # `produce` searches a list of all topics for each record. Past this many, `produce_batch` is the cheaper.
 _MANY_TOPICS = 100
 # The broker writes a commit's markers after answering. librdkafka waits 20 ms if it asks for more before that.
 _MARKER_SECONDS = 0.003
+# A record failed because another one did.
+_BYSTANDERS = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._INVALID_DIFFERENT_RECORD)
 
 
 @dataclass
@@ -48,28 +53,43 @@ def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Resul
 
 class Publisher:
     def __init__(
-        self, clients: Clients, check_empty: Callable[[set[str]], None] = lambda topics: None
+        self,
+        clients: Clients,
+        check_empty: Callable[[set[str]], None] = lambda topics: None,
+        size_limit: Callable[[str], int | None] = lambda topic: None,
     ) -> None:
-        """`check_empty` is told, before the commit, of topics with a partition that had no records yet."""
+        """`check_empty` is told, before the commit, of topics with a partition that had no records yet.
+        `size_limit` gives a topic's `max.message.bytes`, which holds for a whole batch."""
         self._check_empty = check_empty
+        self._size_limit = size_limit
         kafka = clients.config.kafka
         self._clients = clients
+        queue_bytes = max(_QUEUE_BYTES, 2 * kafka.max_record_bytes)
+        batch_bytes = min(kafka.max_record_bytes - BATCH_OVERHEAD, _BATCH_BYTES)
+        self._end_txn_log = EndTxnLog()
         self._producer = clients.make(
             Producer,
             {
                 "transactional.id": clients.config.transactional_id,
                 "transaction.timeout.ms": int(kafka.transaction_timeout_seconds * 1000),
                 "message.max.bytes": max(kafka.max_record_bytes, STATE_RECORD_BYTES),
-                "queue.buffering.max.kbytes": max(_QUEUE_BYTES, 2 * kafka.max_record_bytes) // 1024,
+                "queue.buffering.max.kbytes": queue_bytes // 1024,
                 "queue.buffering.max.messages": 60_000,
-                "batch.size": min(kafka.max_record_bytes - 1000, 900_000),
+                "batch.size": batch_bytes,
                 # A commit or a full queue flushes at once, so lingering only makes a backlog's batches larger.
                 "linger.ms": 500,
                 "compression.type": "lz4",
                 "retry.backoff.ms": 10,
                 "socket.nagle.disable": True,
             },
+            debug=DEBUG_CONTEXT,
+            logger=self._end_txn_log,
         )
+        # Making the producer has checked that this is a number.
+        self._batch_bytes = int(kafka.properties.get("batch.size", batch_bytes))
+        self._queue_is_bounded = queue_bytes == _QUEUE_BYTES
+        self._pacer = Pacer(_QUEUE_BYTES)
+        self._resent = False
         self._open = False
         self._committed_at = 0.0
         self._topics: set[str] = set()
@@ -83,6 +103,10 @@ class Publisher:
 
     def send(self, batch: PartitionBatch) -> None:
         self._begin()
+        for piece in self._paced(batch):
+            self._send(piece)
+
+    def _send(self, batch: PartitionBatch) -> None:
         written = self._written.setdefault((batch.topic, batch.partition), _Written())
         last = len(batch.values) - 1
         # The manifest needs only the offsets at both ends. The records between take the quick way.
@@ -111,7 +135,7 @@ class Publisher:
     def flush(self) -> list[Range]:
         if not self._written:
             return []
-        self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+        self._drain()
         ranges = []
         for (topic, partition), written in self._written.items():
             if written.awaited or written.start < self._earlier_ends.get((topic, partition), 0):
@@ -123,28 +147,43 @@ class Publisher:
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None:
         self._begin()
-        self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
+        for _ in self._paced(PartitionBatch(topic, 0, [key], [value])):
+            self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
 
     def commit(self) -> None:
         self._finish("committing", self._producer.commit_transaction)
+        self._open = False
+        # Until the log has been read, nothing says otherwise.
+        self._resent = True
+        self._poll(0)
+        self._resent = self._end_txn_log.take_resent()
+        self._pacer.flushed()
         self._earlier_ends.update({place: written.end for place, written in self._written.items()})
         self._written = {}
-        self._open = False
         self._committed_at = time.monotonic()
+
+    def commit_was_resent(self) -> bool:
+        return self._resent
 
     def close(self) -> None:
         """Aborts what is open if the broker answers soon. Otherwise the next start does."""
         producer = self._producer
         with contextlib.suppress(KafkaException):
-            producer.purge(blocking=False)
             if self._open:
+                # This waits for the requests in flight. One that came after the abort would open a transaction.
                 _serving_callbacks(producer.abort_transaction, 2)
+        with contextlib.suppress(KafkaException):
+            producer.purge(blocking=False)
         # Reports that are still queued refer to this object, and would keep the client alive.
         with contextlib.suppress(KafkaException):
             _serving_callbacks(producer.poll, 0)
         del self._producer
 
     def _begin(self) -> None:
+        if self._resent:
+            raise Unavailable(
+                "A late copy of the last commit could end another transaction of this producer."
+            )
         if not self._open:
             time.sleep(max(self._committed_at + _MARKER_SECONDS - time.monotonic(), 0))
             try:
@@ -152,6 +191,23 @@ class Publisher:
             except KafkaException as error:
                 raise self._clients.failure(error.args[0], "beginning a transaction") from None
             self._open = True
+
+    def _paced(self, batch: PartitionBatch) -> Iterator[PartitionBatch]:
+        """Flushes between pieces where a topic takes less than a batch, or the queue more than it should."""
+        limit = self._size_limit(batch.topic)
+        room = limit - BATCH_OVERHEAD if limit and limit - BATCH_OVERHEAD < self._batch_bytes else None
+        if room is None and self._queue_is_bounded:
+            yield batch
+            return
+        for piece in self._pacer.pieces(batch, room):
+            if piece is None:
+                self._drain()
+            else:
+                yield piece
+
+    def _drain(self) -> None:
+        self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+        self._pacer.flushed()
 
     def _produce_each(self, batch: PartitionBatch, start: int, stop: int) -> int:
         """How many were queued. The loop over records runs inside `map`, with no bytecode for each."""
@@ -226,7 +282,7 @@ class Publisher:
         with contextlib.suppress(KafkaException):
             _serving_callbacks(self._producer.poll, 0)
         error, doing = self._delivery_error or (error, doing)
-        if self._open and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+        if self._open and error.code() in _BYSTANDERS:
             error, doing = self._why_doomed(error), "publishing"
         return self._clients.failure(error, doing)
 

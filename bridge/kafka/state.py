@@ -10,7 +10,8 @@ from bridge.config import Config
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
 from bridge.kafka.clients import Clients
-from bridge.kafka.topics import STATE_RECORD_BYTES, KafkaTopics
+from bridge.kafka.topic_settings import STATE_RECORD_BYTES
+from bridge.kafka.topics import KafkaTopics
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 

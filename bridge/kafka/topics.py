@@ -1,24 +1,27 @@
 """Creates topics and finds out how they are set up."""
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
 from typing import Any, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
 from bridge.errors import GapError, SetupError, Unavailable
 from bridge.kafka import formats
 from bridge.kafka.clients import Clients
+from bridge.kafka.topic_settings import Refusal, TopicSettings, own_settings, table_settings
 from bridge.pipeline.ports import TopicFacts
 from bridge.tables.state import TableState, Topic
 
 Key = TypeVar("Key")
 
-# Manifests and schemas grow with the number of tables and columns.
-STATE_RECORD_BYTES = 32 << 20
-_WEEK_MS = str(7 * 24 * 3600 * 1000)
+log = logging.getLogger(__name__)
+
+_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
+_NO_ID = str(Uuid(0, 0))
 _TOPICS_AT_ONCE = 200
 _CONNECT_SECONDS = 5
 
@@ -28,29 +31,22 @@ class KafkaTopics:
         self._clients = clients
         self._config = clients.config
         self._facts: dict[str, TopicFacts] = {}
+        self._size_limits: dict[str, int] = {}
         self._created: set[str] = set()
+        # What the cluster made of each kind of topic's settings.
+        self._accepted: dict[str, dict[str, str]] = {}
         self.admin = clients.make(AdminClient, {})
         self.brokers = self._connect()
 
     def ensure(self, names: Sequence[str]) -> None:
-        kafka = self._config.kafka
-        settings = {"max.message.bytes": str(kafka.max_record_bytes), **kafka.topic_config}
-        messages = formats.message_topic(self._config.name)
-        self._create({name: (1 if name == messages else kafka.partitions, settings) for name in names})
+        partitions, messages = self._config.kafka.partitions, formats.message_topic(self._config.name)
+        self._create(
+            {name: 1 if name == messages else partitions for name in names}, table_settings(self._config)
+        )
 
     def ensure_own(self) -> None:
-        """Manifests stay whole for as long as the records that they point to; the last one stays for ever."""
         commits, catalog = formats.commits_topic(self._config.name), formats.catalog_topic(self._config.name)
-        retention = self._config.kafka.topic_config.get("retention.ms", _WEEK_MS)
-        settings = {
-            "cleanup.policy": "compact",
-            "min.compaction.lag.ms": str(2**62) if retention == "-1" else retention,
-            "max.message.bytes": str(STATE_RECORD_BYTES),
-            "unclean.leader.election.enable": "false",
-        }
-        if in_sync := self._config.kafka.topic_config.get("min.insync.replicas"):
-            settings["min.insync.replicas"] = in_sync
-        self._create({commits: (1, settings), catalog: (1, settings)})
+        self._create({commits: 1, catalog: 1}, own_settings(self._config))
         for name in (commits, catalog):
             if not self._facts[name].compacted:
                 raise SetupError(
@@ -60,6 +56,14 @@ class KafkaTopics:
 
     def facts(self, name: str) -> TopicFacts:
         return self._facts[name]
+
+    def size_limit(self, name: str) -> int | None:
+        return self._size_limits.get(name)
+
+    def refusals(self, settings: TopicSettings, partitions: int) -> list[Refusal]:
+        """What the cluster would not grant a new topic. It is only asked: nothing is created."""
+        name = f"{self._config.name}.settings-probe"
+        return settings.refusals(self._negotiate(name, partitions, settings, validate_only=True))
 
     def exists(self, name: str) -> bool:
         self._learn([name])
@@ -72,7 +76,7 @@ class KafkaTopics:
         topics = {state.topic.name: state.topic for state in states if state.topic and state.captured}
         self._learn(topics)
         for name, topic in topics.items():
-            if name not in self._facts or self._facts[name].topic.id != topic.id:
+            if name not in self._facts or not _is_same(topic.id, self._facts[name].topic.id):
                 raise GapError(
                     f"The topic {name} was deleted, so its changes are missing.",
                     "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
@@ -82,7 +86,7 @@ class KafkaTopics:
         """A producer writes on without complaint to a topic that was deleted and made again."""
         futures = self.admin.describe_topics(TopicCollection(list(names)))
         for name, found in self.results("looking up topics", futures).items():
-            if str(found.topic_id) != self._facts[name].topic.id:
+            if not _is_same(self._facts[name].topic.id, str(found.topic_id)):
                 raise Unavailable(f"The topic {name} is not the one that the bridge started with.")
 
     def ends(self, name: str, partitions: Iterable[int], *, committed: bool = False) -> list[int]:
@@ -139,24 +143,28 @@ class KafkaTopics:
             futures = self.admin.describe_topics(TopicCollection(unknown[start : start + _TOPICS_AT_ONCE]))
             found = self.results("looking up topics", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
             for name, settings in self.settings(found).items():
+                limit = self._size_limits[name] = int(settings["max.message.bytes"])
                 self._facts[name] = TopicFacts(
                     Topic(name, str(found[name].topic_id), len(found[name].partitions)),
                     compacted="compact" in settings["cleanup.policy"],
-                    max_record_bytes=min(
-                        int(settings["max.message.bytes"]), self._config.kafka.max_record_bytes
-                    ),
+                    max_record_bytes=min(limit, self._config.kafka.max_record_bytes),
                 )
 
-    def _create(self, wanted: dict[str, tuple[int, dict[str, str]]]) -> None:
+    def _create(self, wanted: dict[str, int], settings: TopicSettings) -> None:
+        """`wanted` has each topic's number of partitions."""
         self._learn(wanted)
-        replicas = self._config.kafka.replication_factor or -1
-        missing = [
-            NewTopic(name, partitions, replicas, config=settings)
-            for name, (partitions, settings) in wanted.items()
-            if name not in self._facts
-        ]
+        missing = [name for name in wanted if name not in self._facts]
+        if not missing:
+            return
+        accepted = self._accepted.get(repr(settings))
+        if accepted is None:
+            first = missing.pop(0)
+            accepted = self._accepted[repr(settings)] = self._negotiate(first, wanted[first], settings)
+            for refusal in settings.refusals(accepted):
+                log.warning("a topic setting was refused", extra={"topic": first, "why": str(refusal)})
         for start in range(0, len(missing), _TOPICS_AT_ONCE):
-            futures = self.admin.create_topics(missing[start : start + _TOPICS_AT_ONCE])
+            some = missing[start : start + _TOPICS_AT_ONCE]
+            futures = self.admin.create_topics([self._new(name, wanted[name], accepted) for name in some])
             self._created.update(self.results("creating topics", futures, KafkaError.TOPIC_ALREADY_EXISTS))
 
         def visible() -> bool:
@@ -165,3 +173,29 @@ class KafkaTopics:
             return all(name in self._facts for name in wanted) or self.admin.poll(0.02) < 0
 
         self._clients.wait("creating topics", visible, lambda: len(self._facts))
+
+    def _negotiate(
+        self, name: str, partitions: int, settings: TopicSettings, *, validate_only: bool = False
+    ) -> dict[str, str]:
+        """Creates the topic with the best settings that the cluster takes, and returns those."""
+        *better, least = settings.candidates()
+        for candidate in (*better, least):
+            futures = self.admin.create_topics(
+                [self._new(name, partitions, candidate)], validate_only=validate_only
+            )
+            tolerated = (KafkaError.TOPIC_ALREADY_EXISTS, *(() if candidate is least else _REFUSED))
+            created = self.results("creating topics", futures, *tolerated)
+            if created and not validate_only:
+                self._created.add(name)
+            error = futures[name].exception()
+            if error is None or error.args[0].code() not in _REFUSED:
+                break
+        return candidate
+
+    def _new(self, name: str, partitions: int, settings: dict[str, str]) -> NewTopic:
+        return NewTopic(name, partitions, self._config.kafka.replication_factor or -1, config=settings)
+
+
+def _is_same(known: str, found: str) -> bool:
+    """A cluster without topic ids gives all topics the zero id, and real ones once it is upgraded."""
+    return known == found or _NO_ID in (known, found)

@@ -112,7 +112,9 @@ def open_connections(
         server = identify(replication)
         lease = resources.enter_context(closing(leadership.Lease(replication)))
         slots.wait_until_free(control, config.slot)
-        publisher = resources.enter_context(closing(Publisher(clients, topics.check_not_replaced)))
+        publisher = resources.enter_context(
+            closing(Publisher(clients, topics.check_not_replaced, topics.size_limit))
+        )
         store = KafkaStateStore(StateReader(clients, topics), publisher, lease)
         stored = startup.recover(config, store, server, trusting=trusting)
         if trusting and stored.streaming and store.last_commit:
