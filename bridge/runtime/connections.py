@@ -100,8 +100,10 @@ def open_connections(
         control = resources.enter_context(closing(connect(config, process_state.pulse)))
         slots.check_wal_level(control)
         process_state.slot_measured(slots.slot_usage(control, config.slot)[1])
-        registry = resources.enter_context(closing(Registry(config.registry, process_state.pulse)))
-        registry.compatibility()
+        registry = resources.enter_context(
+            closing(Registry(config.registry, process_state.pulse, bridge=config.name))
+        )
+        registry.check_access(f"{formats.commits_topic(config.name)}-value")
         clients = Clients(config, process_state.pulse)
         topics = KafkaTopics(clients)
         replication = leadership.lead(
@@ -117,6 +119,7 @@ def open_connections(
         )
         store = KafkaStateStore(StateReader(clients, topics), publisher, lease)
         stored = startup.recover(config, store, server, trusting=trusting)
+        registry.finish_override()
         if trusting and stored.streaming and store.last_commit:
             _check_registry(config, registry, store.last_commit.schema_id)
         yield Connections(

@@ -29,6 +29,8 @@ def answer(store: Store, request: Request) -> object:
             return {}
         case ["subjects", *rest]:
             return _subjects(store, request, rest)
+        case ["schemas"] if request.method == "GET":
+            return _listing(store, request)
         case ["schemas", *rest] if request.method == "GET":
             return _schemas(store, rest)
         case ["config"]:
@@ -78,6 +80,21 @@ def _subjects(store: Store, request: Request, path: list[str]) -> object:
 def _version(store: Store, subject: str, number: int) -> dict[str, object]:
     schema_id = store.subjects[subject][number]
     return {"subject": subject, "version": number, "id": schema_id, "schema": store.schemas[schema_id]}
+
+
+def _listing(store: Store, request: Request) -> object:
+    prefix = request.query.get("subjectPrefix", "")
+    found = [
+        _version(store, subject, number)
+        for subject, versions in sorted(store.subjects.items())
+        if subject.startswith(prefix)
+        for number in (list(versions)[-1:] if request.flag("latestOnly") else versions)
+    ]
+    try:
+        offset, limit = int(request.query.get("offset", 0)), int(request.query.get("limit", -1))
+    except ValueError:
+        raise _not_found() from None
+    return found[offset : offset + limit if limit > 0 else None]
 
 
 def _schemas(store: Store, path: list[str]) -> object:
