@@ -166,6 +166,6 @@ def test_a_role_limited_to_its_subjects_on_a_registry_that_finds_nothing_by_look
 
 def test_a_subject_that_is_denied_with_404_stops_the_bridge(registry, proxy):
     proxy.intercept = lambda call: Reply(404, {"error_code": 40401, "message": "Subject not found."})
-    with pytest.raises(SetupError, match="404 to POST /subjects/shop.a-value/versions") as refusal:
+    with pytest.raises(SetupError, match=r"404 to POST /subjects/shop\.a-value/versions") as refusal:
         registry.register("shop.a-value", row())
     assert "may not use it" in refusal.value.remedy
