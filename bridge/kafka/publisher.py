@@ -28,8 +28,13 @@ _SLICE_SECONDS = 0.25
 _MANY_TOPICS = 100
 # The broker writes a commit's markers after answering. librdkafka waits 20 ms if it asks for more before that.
 _MARKER_SECONDS = 0.003
-# A record failed because another one did.
-_BYSTANDERS = (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._INVALID_DIFFERENT_RECORD)
+# What librdkafka reports for a record in place of the broker's answer, such as INVALID_TIMESTAMP.
+_STAND_INS = (
+    KafkaError._PURGE_QUEUE,
+    KafkaError._PURGE_INFLIGHT,
+    KafkaError._INVALID_DIFFERENT_RECORD,
+    KafkaError.INVALID_RECORD,
+)
 
 
 @dataclass
@@ -282,7 +287,7 @@ class Publisher:
         with contextlib.suppress(KafkaException):
             _serving_callbacks(self._producer.poll, 0)
         error, doing = self._delivery_error or (error, doing)
-        if self._open and error.code() in _BYSTANDERS:
+        if self._open and error.code() in _STAND_INS:
             error, doing = self._why_doomed(error), "publishing"
         return self._clients.failure(error, doing)
 

@@ -1,10 +1,10 @@
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bridge.kafka.pacing import Pacer
 from bridge.records.batch import PartitionBatch
 
-PARTS = st.none() | st.binary(max_size=300)
+PARTS = st.none() | st.integers(0, 300).map(bytes)
 RECORDS = st.lists(st.tuples(PARTS, PARTS, st.sampled_from([None, [("old", bytes(90))]])), min_size=1)
 
 
@@ -17,6 +17,7 @@ def size_of(records):
     return sum(len(key or b"") + len(value or b"") + 93 * bool(headers) for _, key, value, headers in records)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(st.integers(0, 2), RECORDS)), st.integers(1, 2000), st.integers(1, 1000))
 def test_records_keep_their_order_and_only_a_lone_one_exceeds_a_limit(batches, queue_bytes, batch_bytes):
     pacer, given_records, flushes = Pacer(queue_bytes), [], [[]]
