@@ -20,6 +20,7 @@ from bridge.kafka.registry_http import Denied, RegistryHttp, escape
 log = logging.getLogger(__name__)
 
 _LIFTED = "NONE"
+_STRICTEST = "FULL_TRANSITIVE"
 _RECORD = "walbridge.Override"
 _RESTORE_SECONDS = 5
 
@@ -99,13 +100,14 @@ class Overrides:
             attempts(self._note, override, "restored")
 
     def _restore(self, override: Override) -> None:
+        ours = (_LIFTED,) if override.level else (_LIFTED, _STRICTEST)
         # Otherwise it was never lifted, or someone has chosen a level since.
-        if self._level_of(override.subject) != _LIFTED:
+        if self._level_of(override.subject) not in ours:
             return
         path = _config(override.subject)
-        if override.level:
-            self._http.change("PUT", path, {"compatibility": override.level}, stoppable=False)
-        else:
+        # Apicurio answers 200 to deleting the level NONE, and keeps it. Any other level it does delete.
+        self._http.change("PUT", path, {"compatibility": override.level or _STRICTEST}, stoppable=False)
+        if not override.level:
             self._http.call("DELETE", path, stoppable=False)
         log.info("put a subject's compatibility level back", extra=override.shown)
 

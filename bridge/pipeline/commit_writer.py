@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from bridge.errors import GapError
+from bridge.errors import GapError, Unavailable
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint, encode_commit, encode_table_event
 from bridge.pipeline.ports import Ports, Schemas
@@ -13,7 +13,8 @@ from bridge.tables.state import TableEvent
 def registry_lost(subject: str, schema_id: int | None) -> GapError:
     return GapError(
         f"The registry no longer has schema {schema_id} under {subject}, so consumers cannot read its records.",
-        "Restore the registry's storage or point registry.url at it; otherwise run `walbridge rebuild`.",
+        "Check that the role may read that subject. Restore the registry's storage or point registry.url at it; "
+        "otherwise run `walbridge rebuild`.",
     )
 
 
@@ -49,11 +50,21 @@ class CommitWriter:
         sink.send_state(self._commits, self.key, record)
         sink.commit()
         self.checkpoint = checkpoint
+        self._end_if_resent()
 
     def check_registry(self, schemas: Schemas) -> None:
         subject = f"{self._commits}-value"
-        if schemas.lookup(subject, formats.load_schema("commit")) != self._commit_id:
+        if not schemas.holds(subject, formats.load_schema("commit"), self._commit_id):
             raise registry_lost(subject, self._commit_id)
+
+    def _end_if_resent(self) -> None:
+        """A late copy of the request would commit whatever the next transaction holds by then. Only a new
+        epoch voids it, and only a new start may take one: another instance may be leading by now."""
+        if self._ports.sink.commit_was_resent():
+            raise Unavailable(
+                "Kafka took a commit only when asked again, and the first request may still arrive.",
+                "The commit stands. A new start shuts that request out.",
+            )
 
     def _register(self, subject: str, schema: str) -> int:
         return self._ports.schemas.register(subject, formats.load_schema(schema))

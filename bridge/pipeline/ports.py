@@ -78,9 +78,13 @@ class Sink(Protocol):
     def commit(self) -> None:
         """Returns only if the transaction is committed. After an error its outcome is unknown."""
 
+    def commit_was_resent(self) -> bool:
+        """Whether a copy of the last commit's request may still be on its way to the broker."""
+
 
 class Schemas(Protocol):
-    def lookup(self, subject: str, schema: AvroSchema) -> int | None: ...
+    def holds(self, subject: str, schema: AvroSchema, schema_id: int) -> bool:
+        """Whether the subject is still there, and the id still stands for this schema."""
 
     def register(self, subject: str, schema: AvroSchema) -> int: ...
 

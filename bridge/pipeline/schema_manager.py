@@ -11,6 +11,7 @@ import fastavro
 
 from bridge.errors import SchemaRefused, SetupError
 from bridge.kafka import formats
+from bridge.kafka.formats import AvroSchema
 from bridge.pipeline.commit_writer import registry_lost
 from bridge.pipeline.ports import Ports
 from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
@@ -80,9 +81,9 @@ class SchemaManager:
         if fingerprint != old.schema_fingerprint:
             state = replace(self._register(old, state, layout, schemas), schema_fingerprint=fingerprint)
         elif fingerprint not in self._confirmed:
-            subject = f"{layout.topic}-value"
-            if self._ports.schemas.lookup(subject, schemas.value) != old.value_schema_id:
-                raise registry_lost(subject, old.value_schema_id)
+            self._confirm(f"{layout.topic}-value", schemas.value, old.value_schema_id)
+            if schemas.key:
+                self._confirm(f"{layout.topic}-key", schemas.key, old.key_schema_id)
         self._confirmed.add(fingerprint)
         return state
 
@@ -127,6 +128,10 @@ class SchemaManager:
         if key is None or schema is None or formats.schema_id_of(key) != state.key_schema_id:
             return key and key.hex()
         return fastavro.schemaless_reader(io.BytesIO(key[formats.HEADER.size :]), schema, None)
+
+    def _confirm(self, subject: str, schema: AvroSchema, schema_id: int | None) -> None:
+        if schema_id is None or not self._ports.schemas.holds(subject, schema, schema_id):
+            raise registry_lost(subject, schema_id)
 
     def _register(self, old: TableState, state: TableState, layout: Layout, new: AvroSchemas) -> TableState:
         register = self._ports.schemas.register

@@ -38,6 +38,8 @@ class Broker:
         self.open: list[Record] = []
         # The coordinator has accepted the commit, though nobody was told. Fencing completes it.
         self.commit_accepted = False
+        # The epochs of requests to commit that were sent again, and whose first copy is still on its way.
+        self.late_commits: list[int] = []
         self.topics: set[str] = set()
         self.ends: Counter[tuple[str, int]] = Counter()
         self._on_commit = on_commit
@@ -91,6 +93,7 @@ class Client:
         self._world = instance.world
         self._broker = instance.world.broker
         self._epoch: int | None = None
+        self._resent = False
         self._written: dict[tuple[str, int], list[int]] = {}
 
     def fence(self) -> None:
@@ -120,6 +123,7 @@ class Client:
 
     def flush(self) -> list[Range]:
         self._instance.call("flush")
+        self._deliver_late_commit()
         return [Range(*place, found[0], found[-1] + 1, len(found)) for place, found in self._written.items()]
 
     def commit(self) -> None:
@@ -136,6 +140,20 @@ class Client:
             raise Unavailable("The commit has no known outcome.")
         self._broker.end_transaction(commit=True)
         self._written = {}
+        self._resent = world.has_faults and world.random.random() < world.scenario.fault_rate
+        if self._resent:
+            self._broker.late_commits.append(self._epoch)
+
+    def commit_was_resent(self) -> bool:
+        return self._resent
+
+    def _deliver_late_commit(self) -> None:
+        """The broker knows only its epoch, not which transaction it was meant for."""
+        broker = self._broker
+        if broker.late_commits and broker.open and self._world.random.random() < 0.5:
+            self._world.seen["a late commit arrives inside a transaction"] += 1
+            if broker.late_commits.pop(0) == broker.epoch:
+                broker.end_transaction(commit=True)
 
     def ensure(self, names: Sequence[str]) -> None:
         self._instance.call("ensure")
@@ -156,9 +174,9 @@ class Client:
         self._instance.call("has_records")
         return any(topic == name for topic, _ in self._broker.ends)
 
-    def lookup(self, subject: str, schema: AvroSchema) -> int | None:
+    def holds(self, subject: str, schema: AvroSchema, schema_id: int) -> bool:
         self._instance.call("lookup")
-        return self._world.registry.id_of(schema)
+        return self._world.registry.id_of(schema) == schema_id
 
     def register(self, subject: str, schema: AvroSchema) -> int:
         self._instance.call("register")

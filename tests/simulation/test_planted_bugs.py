@@ -103,6 +103,7 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         checkpoint_outside_the_transaction,
         "manifest",
     ),
+    "no fence after a resent commit": (CommitWriter, "_end_if_resent", nothing, "manifest"),
     "a manifest omits a partition": (Client, "flush", manifest_omits_a_partition, "manifest"),
     "a missed watermark": (WatermarkSnapshots, "on_watermark", missed_watermark, "liveness"),
     "another's watermark": (
@@ -167,6 +168,7 @@ _SETTINGS = {
     | {"slow_commits": 0, "activity": 0.25, "keys": 20},
     "a column is taken for its namesake": busy_with(replace_column=2, request_snapshot=0)
     | {"plugin": "pgoutput", "by_trigger": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
+    "no fence after a resent commit": {"fault_rate": 0.02},
     "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
 }
 

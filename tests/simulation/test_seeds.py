@@ -22,6 +22,7 @@ _SITUATIONS = (
     "a lost slot is noticed",
     "an unknown outcome is a commit",
     "an unknown outcome is an abort",
+    "a late commit arrives inside a transaction",
     "fencing aborts records",
     "a zombie tries to commit",
     "a clean stop",

@@ -41,8 +41,8 @@ def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apic
 
         write_to_all(1)
         proxy.calls.clear()
-        bridge.catch_up()
-        assert not [call.path for call in proxy.calls if ".t7-" in call.path]
+        assert bridge.catch_up().rows.total() == len(TABLES)
+        assert not [call.path for call in proxy.calls if call.writes]
 
         bridge.sql("ALTER TABLE t0 ADD note text", "INSERT INTO t0 VALUES (2, '7', 'new')")
         bridge.catch_up()

@@ -11,6 +11,7 @@ from bridge.kafka.publisher import Publisher
 from bridge.kafka.registry import Registry
 from bridge.kafka.state import StateReader
 from bridge.kafka.topics import KafkaTopics
+from bridge.runtime.doctor import services
 from bridge.runtime.doctor.findings import Finding, advise, guarded, require
 
 _DAY_MS = 24 * 3600 * 1000
@@ -23,7 +24,9 @@ def examine_kafka(config: Config) -> Iterator[Finding]:
     Publisher(clients).close()
     yield Finding("ok", f"Connected to {len(topics.brokers)} broker(s).")
     yield from _brokers(config, topics)
-    yield from guarded(_topics(config, clients, topics))
+    refusals = services.refused_settings(config, topics)
+    yield from services.examine_refusals(refusals)
+    yield from guarded(_topics(config, clients, topics, {refusal.wish.name for refusal in refusals}))
 
 
 def _brokers(config: Config, topics: KafkaTopics) -> Iterator[Finding]:
@@ -69,7 +72,7 @@ def _brokers(config: Config, topics: KafkaTopics) -> Iterator[Finding]:
         )
 
 
-def _topics(config: Config, clients: Clients, topics: KafkaTopics) -> Iterator[Finding]:
+def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[str]) -> Iterator[Finding]:
     own = [formats.commits_topic(config.name), formats.catalog_topic(config.name)]
     states = StateReader(clients, topics).tables(fenced=False).values()
     keyless = {state.topic.name for state in states if state.topic and not state.message_key}
@@ -85,6 +88,8 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics) -> Iterator[F
         for level, problem, setting in _topic_problems(
             config, values, own=name in own, keyless=name in keyless, brokers=len(topics.brokers)
         )
+        # What the cluster refuses has been told once, and no command would change it.
+        if level == "failed" or setting.partition("=")[0] not in refused
     ]
     yield from problems or [Finding("ok", f"The settings of {len(settings)} existing topic(s) are safe.")]
     topics.check_unchanged(states)
@@ -119,9 +124,14 @@ def _topic_problems(
 
 
 def examine_registry(config: Config) -> Iterator[Finding]:
-    with closing(Registry(config.registry)) as registry:
-        level = registry.compatibility()
+    with closing(Registry(config.registry, bridge=config.name)) as registry:
+        registry.check_access(f"{formats.commits_topic(config.name)}-value")
         yield Finding("ok", f"Connected to {registry.url}.")
+        yield from services.examine_override(registry)
+        level = registry.compatibility()
+        if level is None:
+            yield Finding("ok", "The role may not read the registry's compatibility level, and need not.")
+            return
         # A native schema can always lose or gain a column; Debezium's has required fields.
         tolerant = config.format.profile == "native" or level in ("NONE", "BACKWARD")
         yield advise(
