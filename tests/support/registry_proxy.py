@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -65,6 +66,11 @@ class RegistryProxy:
 
             do_POST = do_PUT = do_DELETE = do_GET
 
+            def handle(self):
+                # A client may be killed, or hang up on an answer that is too large.
+                with suppress(ConnectionError):
+                    super().handle()
+
             def log_message(self, *_):
                 pass
 
@@ -83,9 +89,13 @@ class RegistryProxy:
 
 
 class RateLimit:
-    """An `intercept` that lets so many writes and reads through in each second, and answers the rest with 429."""
+    """An `intercept` that lets so many writes and reads through in each second, and answers the rest with 429.
 
-    def __init__(self, writes=25, reads=75):
+    Unless `by_clock`, a second ends only with a refusal, so that a slow machine meets the limit too.
+    """
+
+    def __init__(self, writes=25, reads=75, *, by_clock=True):
+        self._by_clock = by_clock
         self.refused = 0
         # Calls that came again before the time that they were told.
         self.impatient = 0
@@ -96,7 +106,7 @@ class RateLimit:
     def __call__(self, call):
         now = time.monotonic()
         self.impatient += now < self._due.pop(call, 0)
-        window = (math.floor(now), call.writes)
+        window = (math.floor(now) if self._by_clock else self.refused, call.writes)
         if self._served[window] < self._limits[call.writes]:
             self._served[window] += 1
             return None

@@ -50,7 +50,7 @@ def is_look_up(call):
 def test_many_tables_start_under_a_rate_limit_and_restart_with_few_requests(make_bridge, proxy):
     bridge = make_bridge("pgoutput", kafka={"partitions": 1}, registry={"url": proxy.url})
     bridge.sql(";".join(f"CREATE TABLE t{n} (id int PRIMARY KEY)" for n in range(TABLES)))
-    limit = proxy.intercept = RateLimit(writes=25, reads=75)
+    limit = proxy.intercept = RateLimit(writes=25, reads=75, by_clock=False)
     assert bridge.catch_up().retries == 0
     assert limit.refused and not limit.impatient
 
@@ -59,6 +59,7 @@ def test_many_tables_start_under_a_rate_limit_and_restart_with_few_requests(make
 
     bridge.sql("ALTER TABLE t20 ADD note text")
     write_to_all(1)
+    proxy.intercept = lambda call: None
     proxy.calls.clear()
     assert bridge.catch_up().rows.total() == TABLES
     # The first three tables are asked about one by one, and the listing answers for the rest.
