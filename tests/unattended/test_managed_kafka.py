@@ -44,7 +44,7 @@ def managed(tmp_path_factory):
     cluster = KafkaCluster(
         folder / "kafka",
         properties={"create.topic.policy.class.name": "ManagedPolicy"},
-        jvm_options=[*QUICK_JVM, "-cp", os.pathsep.join(map(str, [folder, *jars]))],
+        plugins=[folder],
     )
     try:
         yield cluster.start().bootstrap_servers

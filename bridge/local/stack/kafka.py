@@ -45,7 +45,7 @@ class KafkaCluster:
     """One or more brokers that start and stop together.
 
     `listeners` maps the names of extra listeners to their protocols, as in {"SECURE": "SASL_SSL"}.
-    `format_options` go to Kafka's storage tool, for example "--add-scram".
+    `format_options` go to Kafka's storage tool, for example "--add-scram". `plugins` join the class path.
     """
 
     def __init__(
@@ -57,12 +57,14 @@ class KafkaCluster:
         listeners: Mapping[str, str] | None = None,
         jvm_options: Sequence[str] = QUICK_JVM,
         format_options: Sequence[str] = (),
+        plugins: Sequence[Path] = (),
     ) -> None:
         self.folder = folder.resolve()
         self.properties = dict(properties or {})
         self.listeners = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.jvm_options = jvm_options
         self.format_options = format_options
+        self.plugins = plugins
         self.brokers = [KafkaBroker(self, node_id) for node_id in range(1, brokers + 1)]
 
     @property
@@ -147,7 +149,8 @@ class KafkaBroker(Server):
     def _launch(self) -> None:
         file = self.folder / "server.properties"
         write_private(file, "".join(f"{k}={_escaped(str(v))}\n" for k, v in self._properties().items()))
-        environment = os.environ | {"CLASSPATH": os.pathsep.join(map(str, downloads.fetch("kafka")))}
+        class_path = [*downloads.fetch("kafka"), *self.cluster.plugins]
+        environment = os.environ | {"CLASSPATH": os.pathsep.join(map(str, class_path))}
         java: list[str | Path] = [downloads.find_java(), *_LOGGING]
         if not (self.folder / "data" / "meta.properties").exists():
             options = ["-t", self.cluster.cluster_id, "-c", file.name, *self.cluster.format_options]
