@@ -152,7 +152,7 @@ class Publisher:
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None:
         self._begin()
-        for _ in self._paced(PartitionBatch(topic, 0, keys=[key], values=[value])):
+        for _ in self._paced(PartitionBatch(None, topic, 0, [key], [value])):
             self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
 
     def commit(self) -> None:

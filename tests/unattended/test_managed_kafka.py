@@ -139,7 +139,7 @@ def test_the_queue_is_bounded_in_bytes_whatever_the_record_limit(make_bridge, pr
         publisher.fence()
         with pytest.raises(Unavailable, match="no answer"):
             while taken < 100 * MIB:
-                publisher.send(PartitionBatch(topic, 0, keys=[None] * 50, values=[row] * 50))
+                publisher.send(PartitionBatch(None, topic, 0, keys=[None] * 50, values=[row] * 50))
                 taken += 50 * len(row)
         thaw.set()
     assert 20 * MIB < taken <= 24 * MIB

@@ -22,7 +22,7 @@ def size_of(records):
 def test_records_keep_their_order_and_only_a_lone_one_exceeds_a_limit(batches, queue_bytes, batch_bytes):
     pacer, given_records, flushes = Pacer(queue_bytes), [], [[]]
     for partition, records in batches:
-        batch = PartitionBatch("topic", partition)
+        batch = PartitionBatch(None, "topic", partition)
         for record in records:
             batch.append(*record)
         given_records += records_of(batch)
