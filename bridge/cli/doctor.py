@@ -19,8 +19,9 @@ def doctor(config_file: ConfigFile = DEFAULT_CONFIG) -> None:
             heading = part
             typer.secho(part, bold=True)
         levels.append(finding.level)
-        typer.echo(f"  {typer.style(f'{finding.level:7}', fg=_COLOURS[finding.level])} {finding.text}")
-        if finding.remedy:
-            typer.echo(f"  {'':7} {finding.remedy}")
+        first, *rest = finding.lines
+        typer.echo(f"  {typer.style(f'{finding.level:7}', fg=_COLOURS[finding.level])} {first}")
+        for line in rest:
+            typer.echo(f"  {'':7} {line}")
     typer.echo(f"{levels.count('failed')} failed, {levels.count('warning')} warning(s).")
     raise typer.Exit(1 if "failed" in levels else 0)

@@ -15,7 +15,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 def init(
     config_file: ConfigFile = DEFAULT_CONFIG,
     print_sql: Annotated[
-        bool, typer.Option("--print-sql", help="Only print the SQL that takes a superuser, for a DBA.")
+        bool, typer.Option("--print-sql", help="Only print the SQL that takes an admin, for a DBA.")
     ] = False,
     dsn: Annotated[
         str | None, typer.Option(help="With no configuration file: write a commented one for this database.")
@@ -39,10 +39,11 @@ def init(
     config = configure(config_file)
 
     from bridge.runtime import admin
+    from bridge.runtime.dba_sql import sql_for_a_dba
     from bridge.runtime.prepare import Handover
 
     if print_sql:
-        print(admin.sql_for_a_dba(config))
+        print(sql_for_a_dba(config))
     elif admin.initialize(config, Handover(from_slot, _position(at)) if from_slot else None):
         print(f"The bridge {config.name} is set up. Its slot holds WAL from now on: start `walbridge run`.")
     else:

@@ -4,6 +4,7 @@ import math
 import select
 import time
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any, TypeVar
 
 import psycopg
@@ -13,12 +14,14 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from bridge.config import Config
 from bridge.errors import ConfigError, SetupError
-from bridge.postgres.errors import explained
+from bridge.postgres import providers
+from bridge.postgres.errors import BYPASS_THE_POOLER, explain, explained
 from bridge.postgres.login import dsn_keywords, login_parameters
 
 Result = TypeVar("Result")
 
 OLDEST_VERSION = 140000
+_POOLER_PROBES = 4
 
 OUTPUT_SETTINGS = {
     "search_path": "pg_catalog, pg_temp",
@@ -53,6 +56,8 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
     config: Config
     # Called while waiting. It may raise to end the wait.
     pulse: Callable[[], None]
+    # Not libpq's backend_pid, which a proxy makes up.
+    server_pid = 0
     _silent_seconds = 0.0
     _asks_when_silent = True
 
@@ -109,7 +114,7 @@ class Connection(psycopg.Connection[tuple[Any, ...]]):
         self.pulse()
         timeout = self.config.postgres.timeout_seconds
         if self._silent_seconds > timeout:
-            if not (self._asks_when_silent and _is_working(self.config, self.pgconn.backend_pid)):
+            if not (self._asks_when_silent and _is_working(self.config, self.server_pid)):
                 raise psycopg.OperationalError(f"the connection has been silent for {timeout:g} s")
             self._silent_seconds = 0.0
 
@@ -163,13 +168,51 @@ def without_secrets(dsn: str) -> tuple[str, bool]:
 
 def connect(config: Config, pulse: Callable[[], None] = lambda: None, **overrides: str) -> Connection:
     with explained():
-        connection = _open(config, pulse, overrides)
         try:
+            connection = _open(config, pulse, overrides)
+        except psycopg.OperationalError as error:
+            if "start wal" in str(error).lower():
+                raise SetupError(explain(error).cause, _replication_remedy(config, pulse)) from None
+            raise
+        try:
+            connection.server_pid = _serving_pid(connection)
+            if connection.server_pid != connection.pgconn.backend_pid:
+                _refuse_shared_sessions(connection)
             _pin_settings(connection)
         except BaseException:
             connection.close()
             raise
     return connection
+
+
+def _replication_remedy(config: Config, pulse: Callable[[], None]) -> str:
+    with closing(connect(config, pulse)) as connection:
+        info = connection.info
+        return providers.detect(connection).replication_remedy(info.user, info.server_version)
+
+
+def _serving_pid(connection: Connection) -> int:
+    return int(one_value(connection, "SELECT pg_catalog.pg_backend_pid()"))
+
+
+def _refuse_shared_sessions(connection: Connection) -> None:
+    """Before any SET, which would stay behind for the application. A proxy that keeps sessions apart is fine.
+
+    No pooler tells its mode. But one that shares sessions soon serves two clients by one process, or one by two.
+    """
+    with closing(_open(connection.config, connection.pulse, {})) as other:
+        others_pid = _serving_pid(other)
+        shared = others_pid == connection.server_pid or any(
+            _serving_pid(client) != pid
+            for _ in range(_POOLER_PROBES)
+            for client, pid in [(other, others_pid), *[(connection, connection.server_pid)] * 2]
+        )
+    if shared:
+        raise SetupError(
+            "postgres.dsn leads to a pooler that shares sessions, such as PgBouncer in transaction mode. "
+            "The bridge needs sessions of its own.",
+            BYPASS_THE_POOLER,
+        )
 
 
 def _open(config: Config, pulse: Callable[[], None], overrides: dict[str, str]) -> Connection:

@@ -10,8 +10,12 @@ import psycopg
 from bridge import tls
 from bridge.errors import BridgeError, LoginRefused, SetupError, TextValuesNeeded, Unavailable
 from bridge.pipeline.recovery import gap
+from bridge.tables.schema import quote
 
 _PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
+BYPASS_THE_POOLER = (
+    "Give postgres.dsn the host and port of PostgreSQL itself (on a managed service, the direct connection)."
+)
 _DOCTOR = "Run `walbridge doctor` for the exact setting or SQL."
 _SSL_REQUEST = struct.pack(">ii", 8, 80877103)
 _UNVERIFIED = re.compile(r'server at "([^"]+)".*?, port (\d+) failed: SSL error: certificate verify failed')
@@ -31,9 +35,9 @@ _REMEDIES = {
     "weak sslmode": "Set sslmode=verify-full in postgres.dsn.",
     "certificate": "Check sslmode, sslrootcert, and the names and dates in the server's certificate.",
     "server does not support ssl": "Turn ssl on in the server, or lower sslmode.",
-    "start wal": "Run ALTER ROLE ... REPLICATION as a superuser (on RDS, GRANT rds_replication).",
-    "not permitted to log in": "Run ALTER ROLE ... LOGIN.",
-    "permission denied for database": "GRANT CONNECT (and, to make a publication, CREATE) ON DATABASE to the role.",
+    "unsupported startup parameter": f"That is a connection pooler's answer. {BYPASS_THE_POOLER}",
+    "not permitted to log in": "If the role is meant for the bridge, run ALTER ROLE {role} LOGIN;",
+    "permission denied for database": "Have the database's owner run GRANT CONNECT ON DATABASE {database} TO {role};",
     "does not exist": "Check the names in postgres.dsn.",
     "invalid ": "Correct postgres.dsn.",
 }
@@ -73,10 +77,17 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
     if not state and "invalid socket" not in text:
         for sign, remedy in _REMEDIES.items():
             if sign in text.lower():
-                return (LoginRefused if "authentication failed" in sign else SetupError)(cause, remedy)
+                kind = LoginRefused if "authentication failed" in sign else SetupError
+                return kind(cause, remedy.format(**_login_of(error)))
     if state.startswith(_PASSING_STATES) or (not state and isinstance(error, psycopg.OperationalError)):
         return Unavailable(cause, "Check that the server is up, and the host and port in postgres.dsn.")
     return SetupError(cause, error.diag.message_hint or _DOCTOR)
+
+
+def _login_of(error: psycopg.Error) -> dict[str, str]:
+    if error.pgconn is None:
+        return {"role": "<role>", "database": "<database>"}
+    return {"role": quote(error.pgconn.user.decode()), "database": quote(error.pgconn.db.decode())}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from psycopg import pq, sql
 from bridge.errors import SetupError, Unavailable
 from bridge.lsn import parse_lsn
 from bridge.pipeline.recovery import Slot, SlotUsage
+from bridge.postgres import providers
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explained
 from bridge.postgres.plugins import Plugin
@@ -67,7 +68,7 @@ def check_wal_level(connection: Connection) -> None:
     if level != "logical":
         raise SetupError(
             f"The server's wal_level is {level}, and logical decoding needs logical.",
-            "Run ALTER SYSTEM SET wal_level = logical; and restart the server.",
+            providers.detect(connection).wal_level_remedy(),
         )
     if standby:
         raise SetupError(
@@ -90,7 +91,9 @@ def wait_until_free(connection: Connection, name: str, seconds: float = 3.0) -> 
             passing = user is None or user.startswith(f"walbridge {connection.config.name} ")
             raise (Unavailable if passing else SetupError)(
                 f"The slot {name} is in use by process {slot.active_pid} ({user or 'no application name'}).",
-                f"Stop that client, or run SELECT pg_terminate_backend({slot.active_pid});",
+                # By the slot, since the process id may be another session's by the time this is run.
+                "Stop that client, or run SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots "
+                f"WHERE slot_name = '{name}';",
             )
         time.sleep(0.05)
     return slot
@@ -140,7 +143,7 @@ def create_slot(
     def waiting() -> None:
         nonlocal report_at
         if time.monotonic() >= report_at:
-            _report_blockers(observer, replication.pgconn.backend_pid)
+            _report_blockers(observer, replication.server_pid)
             report_at += _REPORT_SECONDS
         if patience is not None and time.monotonic() - started > patience:
             replication.cancel_safe(timeout=patience)

@@ -12,8 +12,8 @@ from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import choose_plugin, installation_sql
-from bridge.postgres.plugins import PGOUTPUT, PLUGINS
+from bridge.postgres.installation import choose_plugin
+from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.connections import open_connections
@@ -21,8 +21,7 @@ from bridge.runtime.database import LeaderDatabase
 from bridge.runtime.prepare import Handover
 from bridge.runtime.process import ProcessState
 from bridge.tables.lookup import choose
-from bridge.tables.schema import TableName, quote
-from bridge.tables.selection import Selection
+from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
 
@@ -58,27 +57,6 @@ def drop(config: Config) -> None:
             CommitWriter(config.name, connections.ports(capture), checkpoint).commit(
                 replace(checkpoint, phase="dropped"), [], []
             )
-
-
-def sql_for_a_dba(config: Config) -> str:
-    with closing(connect(config)) as connection:
-        plugin, role = choose_plugin(connection, config), connection.info.user
-        selection = Selection(config, plugin)
-        tables = [
-            seen.table
-            for seen in SystemCatalog(connection, config, PGOUTPUT).survey()
-            if selection.wants(seen.table)
-        ]
-        statements = [
-            "-- Run this as a superuser in the bridge's database. `walbridge init` then makes the slot and topics.",
-            "BEGIN;",
-            installation_sql(connection, plugin, role),
-            f"ALTER ROLE {quote(role)} REPLICATION;",
-        ]
-        for schema in sorted({table.schema for table in tables}):
-            statements.append(f"GRANT USAGE ON SCHEMA {quote(schema)} TO {quote(role)};")
-        statements += [f"GRANT SELECT ON {table.sql} TO {quote(role)};" for table in tables]
-        return "\n".join([*statements, "COMMIT;"])
 
 
 def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:

@@ -75,7 +75,7 @@ def write_config_template(file: Path, dsn: str) -> str:
         table_schemas = Preview(capture).schemas
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", connection.info.dbname).strip("_-")[:45] or "walbridge"
     unfit = {
-        table_schema.table: why
+        table_schema.table: str(why)
         for table_schema in table_schemas
         if (why := capture.selection.obstacle(table_schema))
     }

@@ -5,6 +5,7 @@ from dataclasses import replace
 from bridge.postgres.capture import Capture
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
+from bridge.tables.obstacles import Obstacle
 from bridge.tables.schema import Layout, TableSchema
 
 
@@ -21,11 +22,14 @@ class Preview:
     def unmatched(self) -> list[tuple[str, str]]:
         return self._selection.unmatched(self.schemas, [seen.table for seen in self._seen])
 
+    def obstacle(self, schema: TableSchema) -> Obstacle | None:
+        if self._foreign_publication:
+            return self._selection.shortfall(schema)
+        return self._selection.obstacle(schema)
+
     def refusal(self, schema: TableSchema) -> str | None:
-        why = (
-            self._selection.refusal(schema) if self._foreign_publication else self._selection.obstacle(schema)
-        )
-        return why and f"{schema.table} cannot be captured: {why}"
+        obstacle = self.obstacle(schema)
+        return obstacle and f"{schema.table} cannot be captured: {obstacle}"
 
     def layout(self, schema: TableSchema) -> Layout:
         """Raises what the bridge would raise about the table's columns."""

@@ -1,15 +1,28 @@
 """Applies the configuration to a table: whether it is wanted, whether it can be captured, which columns."""
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from bridge.config import Config
 from bridge.config.patterns import PatternSet
 from bridge.errors import ConfigError, SetupError
 from bridge.postgres.plugins import Plugin
-from bridge.tables.schema import Bound, Column, Layout, Partition, TableName, TableSchema, quote
+from bridge.tables import obstacles
+from bridge.tables.obstacles import Obstacle
+from bridge.tables.schema import Bound, Column, Layout, TableName, TableSchema, quote
 
 _NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
+
+
+class ColumnsNotSent(SetupError):
+    def __init__(self, table: TableName, names: Sequence[str]) -> None:
+        # As they would stand in the configuration file.
+        self.entries = tuple(json.dumps(f"{table}.{quote(name)}", ensure_ascii=False) + "," for name in names)
+        super().__init__(
+            f"PostgreSQL does not send the generated column {', '.join(map(quote, names))} of {table}.",
+            f"Add {' '.join(self.entries).removesuffix(',')} to columns.exclude, to publish the table without it.",
+        )
 
 
 class Selection:
@@ -28,9 +41,17 @@ class Selection:
         self._keyed = PatternSet(config.format.message_keys, 2)
 
     def wants(self, table: TableName) -> bool:
-        if table.schema in _NEVER_CAPTURED or table.schema.startswith("pg_"):
+        if _is_system(table.schema):
             return False
         return self.tables.matches(*table) and not self.excluded_tables.matches(*table)
+
+    def may_want_in(self, namespace: str) -> bool:
+        return not _is_system(namespace) and any(one.matches(namespace) for one in self.tables.patterns)
+
+    @property
+    def spans_schemas(self) -> bool:
+        """Whether a schema that is made later may have tables to capture."""
+        return any("*" in pattern.parts[0] for pattern in self.tables.patterns)
 
     def is_insert_only(self, table: TableName) -> bool:
         return self.insert_only_tables.matches(*table)
@@ -38,43 +59,48 @@ class Selection:
     def skips_first_snapshot(self, table: TableName) -> bool:
         return self._unfilled_tables.matches(*table)
 
-    def obstacle(self, schema: TableSchema) -> str | None:
-        """What keeps the table from being published at all, with the SQL that mends it."""
-        for part in schema.partitions:
-            target = TableName(part.schema, part.name).sql
-            if not part.logged:
-                return f"it is unlogged or foreign, so it writes no WAL: ALTER TABLE {target} SET LOGGED;"
-            if not self.is_insert_only(schema.table) and (problem := self._identity_problem(schema, part)):
-                return problem
-        return None
+    def obstacle(self, schema: TableSchema) -> Obstacle | None:
+        """What keeps the table from being published at all."""
+        if self.is_insert_only(schema.table):
+            return obstacles.no_wal(schema)
+        return obstacles.no_wal(schema) or obstacles.no_identity(schema, self._plugin)
 
-    def refusal(self, schema: TableSchema) -> str | None:
+    def shortfall(self, schema: TableSchema) -> Obstacle | None:
         """Why the stream does not carry all changes of the table."""
         if obstacle := self.obstacle(schema):
             return obstacle
-        enough = ("all", "inserts") if self.is_insert_only(schema.table) else ("all",)
+        inserts_only = self.is_insert_only(schema.table)
+        enough = ("all", "inserts") if inserts_only else ("all",)
         if all(part.published in enough for part in schema.partitions):
             return None
         if not self._plugin.uses_pg_publication:
-            return "it is not yet in the replication set, because it was locked"
-        publication = quote(self._config.postgres.publication or self._config.slot)
-        return (
-            f"publication {publication} does not publish all of its inserts, updates, deletes and truncates: "
-            f"ALTER PUBLICATION {publication} ADD TABLE {schema.table.sql}; "
-            "or, if it has the table, SET (publish = 'insert, update, delete, truncate');"
-        )
+            return Obstacle(
+                "it is not yet in the replication set, because it was locked", "The bridge tries again"
+            )
+        if publication := self._config.postgres.publication:
+            return obstacles.unpublished(schema, publication)
+        return obstacles.NOT_ENROLLED
+
+    def refusal(self, schema: TableSchema) -> str | None:
+        shortfall = self.shortfall(schema)
+        return shortfall and str(shortfall)
+
+    def published_columns(self, schema: TableSchema) -> tuple[Column, ...]:
+        return tuple(column for column in schema.columns if self._publishes(schema.table, column))
 
     def layout(self, schema: TableSchema, topic: str) -> Layout:
-        table = schema.table
-        columns = tuple(column for column in schema.columns if self._publishes(table, column))
+        table, columns = schema.table, self.published_columns(schema)
         names = {column.name for column in columns}
-        for column in columns:
-            if not column.streamed:
-                raise SetupError(
-                    f"PostgreSQL does not send the generated column {quote(column.name)} of {table}.",
-                    f"Add '{table}.{quote(column.name)}' to columns.exclude, to publish the table without it.",
-                )
         message_key = self._message_key(schema)
+        for column in schema.columns:
+            if column.generated and not column.streamed and column.name in (*schema.key, *message_key):
+                raise SetupError(
+                    f"PostgreSQL does not send the generated column {quote(column.name)}, "
+                    f"which is part of the key of {table}.",
+                    "List the table in postgres.exclude_tables, change its key, or use pglogical or PostgreSQL 18.",
+                )
+        if unsent := [column.name for column in columns if not column.streamed]:
+            raise ColumnsNotSent(table, unsent)
         for name in (*schema.key, *message_key):
             if name not in names:
                 raise ConfigError(
@@ -177,25 +203,11 @@ class Selection:
         if not (set(key) <= set(schema.key) or whole_rows or self.is_insert_only(schema.table)):
             raise SetupError(
                 f"Deletes from {schema.table} do not carry the columns of its format.message_keys entry.",
-                "Make a unique index on these columns and the key, and ALTER TABLE "
-                f"{schema.table.sql} REPLICA IDENTITY USING INDEX it (or FULL, on pgoutput).",
+                f"{obstacles.wider_identity(schema, key, self._plugin)} "
+                "A bridge that is set up must then catch up once without the entry.",
             )
         return tuple(dict.fromkeys(key))
 
-    def _identity_problem(self, schema: TableSchema, part: Partition) -> str | None:
-        alter = f"ALTER TABLE {TableName(part.schema, part.name).sql}"
-        if part.identity == "v":
-            return f"REPLICA IDENTITY FULL cannot be published with a virtual column: {alter} REPLICA IDENTITY DEFAULT;"
-        if part.identity == "f":
-            if self._plugin.accepts_full_identity:
-                return None
-            return f"pglogical refuses REPLICA IDENTITY FULL: give it a key and {alter} REPLICA IDENTITY DEFAULT;"
-        if schema.key and set(part.identity_columns) == set(schema.key):
-            return None
-        if part.identity != "d":
-            return f"its replica identity is not its key: {alter} REPLICA IDENTITY DEFAULT;"
-        otherwise = f" or {alter} REPLICA IDENTITY FULL;" if self._plugin.accepts_full_identity else ""
-        return (
-            f"it has no primary key, or a deferrable one: ALTER TABLE {schema.table.sql} ADD PRIMARY KEY (...);"
-            + otherwise
-        )
+
+def _is_system(namespace: str) -> bool:
+    return namespace in _NEVER_CAPTURED or namespace.startswith("pg_")

@@ -8,6 +8,8 @@ from psycopg.conninfo import conninfo_to_dict
 
 from bridge.config import load_config
 from bridge.local.stack import PostgresServer, free_port
+from tests.support.application import Application
+from tests.support.hints import Hint, findings
 
 
 def test_a_healthy_bridge_passes_before_and_after_init(bridge):
@@ -18,10 +20,11 @@ def test_a_healthy_bridge_passes_before_and_after_init(bridge):
     assert "continues from Kafka's checkpoint" in bridge.cli("doctor").stdout
 
 
-def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path):
+def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, stack, tmp_path):
     settings = {
         "wal_level": "replica",
         "max_replication_slots": "1",
+        "max_wal_senders": "1",
         "synchronous_standby_names": "*",
         "synchronous_commit": "local",
         "shared_preload_libraries": "",
@@ -40,27 +43,49 @@ def test_every_fault_is_named_in_one_pass_with_its_remedy(make_bridge, tmp_path)
         unsafe = NewTopic(f"{bridge.name}.commits", 1, config={"unclean.leader.election.enable": "true"})
         bridge.admin.create_topics([unsafe])[unsafe.topic].result()
         report = bridge.cli("doctor", expect=1, env={"PATH": "", "JAVA_HOME": ""}).stdout
-    for remedy in (
-        "ALTER SYSTEM SET wal_level = logical",
-        "ALTER SYSTEM SET max_replication_slots",
-        "ALTER SYSTEM SET max_slot_wal_keep_size",
-        "REPLICATION",
-        'GRANT CREATE ON DATABASE "postgres" TO "weak"',
-        'ALTER TABLE "public"."no_key" ADD PRIMARY KEY',
-        'GRANT SELECT ON "public"."guarded" TO "weak"',
-        'ALTER ROLE "weak" BYPASSRLS',
-        'OWNER TO "weak"',
-        "sales.* in postgres.tables matches nothing",
-        "kafka.transaction_timeout_seconds = 900",
-        "cleanup.policy=compact",
-        "unclean.leader.election.enable=false",
-        "Cannot reach the registry",
-        "pyspark==",
-        "apt install openjdk-17",
-        "ALTER SYSTEM SET synchronous_standby_names",
-    ):
-        assert remedy in report
-    assert "hunter2" not in report
+        for remedy in (
+            "ALTER SYSTEM SET wal_level = logical",
+            "ALTER SYSTEM SET max_replication_slots",
+            "ALTER SYSTEM SET max_slot_wal_keep_size",
+            "REPLICATION",
+            'GRANT CREATE ON DATABASE "postgres" TO "weak"',
+            'ALTER TABLE "public"."no_key" ADD PRIMARY KEY',
+            'GRANT SELECT ON "public"."guarded", "public"."no_key" TO "weak"',
+            'ALTER ROLE "weak" BYPASSRLS',
+            "may not publish tables that a superuser owns",
+            "Patterns in postgres.tables match nothing: sales.*",
+            "kafka.transaction_timeout_seconds = 900",
+            "cleanup.policy=compact",
+            "unclean.leader.election.enable=false",
+            "Cannot reach the registry",
+            "pyspark==",
+            "apt install openjdk-17",
+            "ALTER SYSTEM SET synchronous_standby_names",
+        ):
+            assert remedy in report
+        assert "hunter2" not in report and "OWNER TO" not in report
+
+        # The hints about the servers' settings are followed here, and those about roles in tests/guest.
+        bridge.configure(
+            postgres={"dsn": server.dsn, "tables": ["orders"]},
+            kafka={"transaction_timeout_seconds": 900},
+            registry={"url": stack.registry},
+        )
+        bridge.registry = stack.registry
+        app = Application(bridge)
+        app.sql("CREATE TABLE orders (id int PRIMARY KEY)")
+        found = findings(bridge)
+        for setting in ("wal_level", "max_replication_slots", "max_wal_senders"):
+            Hint("; and restart the server.", f"SET {setting}").follow(bridge, found)
+        for fill in ({"<size>": "1GB"}, {"<names>": "standby1"}):
+            Hint("and then SELECT pg_reload_conf();", *fill).follow(bridge, found, fill=fill)
+        for setting in ("cleanup.policy", "unclean.leader"):
+            Hint("kafka-configs --bootstrap-server", setting).follow(bridge, found)
+        server.stop()
+        server.start()
+        assert findings(bridge, "failed") == []
+        assert not any("ALTER SYSTEM" in finding.remedy for finding in findings(bridge))
+        app.assert_unharmed_and_captured("orders")
 
 
 def test_init_writes_a_commented_file_that_works(make_bridge, tmp_path):

@@ -85,7 +85,7 @@ def test_a_dbas_publication_with_a_row_filter_and_a_column_list(plain_owner):
         bridge.init()
     with psycopg.connect(bridge.superuser_dsn, autocommit=True) as dba:
         dba.execute('CREATE PUBLICATION "The ""DBA\'s"" one" FOR TABLE t (id, shown) WHERE (id > 10)')
-        with pytest.raises(SetupError, match=r'public\.left_out .* ADD TABLE "public"\."left_out"'):
+        with pytest.raises(SetupError, match=r'public\.left_out .* ADD TABLE ONLY "public"\."left_out"'):
             bridge.init()
         bridge.configure(postgres={"tables": ["t"]})
         bridge.catch_up()

@@ -3,6 +3,7 @@
 import pytest
 
 from bridge.runtime import admin
+from bridge.runtime.dba_sql import sql_for_a_dba
 from tests.security.deployment import BRIDGE_ACLS, GRANTS, READER_ACLS
 
 
@@ -11,7 +12,7 @@ def test_with_the_event_trigger(bare, plugin):
     bare.grant()
     bare.allow()
     bare.settings["postgres"]["plugin"] = plugin
-    bare.execute(admin.sql_for_a_dba(bare.config))
+    bare.execute(sql_for_a_dba(bare.config))
     bare.catch_up()
     bare.execute(
         "INSERT INTO orders VALUES (2); CREATE TABLE later AS SELECT 1 AS id; ALTER TABLE later ADD PRIMARY KEY (id)"

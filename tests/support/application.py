@@ -56,5 +56,9 @@ class Application:
         self._bridge.catch_up()
         for table in tables:
             schema, _, name = table.rpartition(".")
-            key = ("id",) if self._bridge.records(name, schema or "public")[-1].key else ()
+            key = (
+                ("id",)
+                if any(record.key for record in self._bridge.records(name, schema or "public"))
+                else ()
+            )
             self._bridge.assert_replica_equals_source(name, key, schema or "public")

@@ -104,6 +104,6 @@ def _execute(dsn, statements):
 def _kafka_configs(arguments):
     """The class that Kafka's script of that name starts."""
     environment = os.environ | {"CLASSPATH": os.pathsep.join(map(str, downloads.fetch("kafka")))}
-    command = [downloads.find_java(), *QUICK_JVM, "kafka.admin.ConfigCommand", *arguments]
+    command = [downloads.find_java(), *QUICK_JVM, "org.apache.kafka.tools.ConfigCommand", *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bridge.config import Config
 from bridge.runtime.doctor import database, lake, streams
-from bridge.runtime.doctor.findings import Finding, guarded
+from bridge.runtime.doctor.findings import Finding, grouped, guarded
 
 
 def examine(config: Config) -> Iterator[tuple[str, Finding]]:
@@ -16,5 +16,5 @@ def examine(config: Config) -> Iterator[tuple[str, Finding]]:
         "Spark": lake.examine,
     }
     for part, checks in parts.items():
-        for finding in guarded(checks(config)):
+        for finding in grouped(guarded(checks(config))):
             yield part, finding

@@ -9,11 +9,11 @@ from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.kafka.state import read_state
 from bridge.pipeline import recovery
-from bridge.postgres import slots
+from bridge.postgres import providers, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect, connection_parameters, one_value
 from bridge.postgres.errors import explained
-from bridge.postgres.installation import choose_plugin, is_superuser, may_use_trigger
+from bridge.postgres.installation import choose_plugin, may_use_trigger
 from bridge.postgres.leadership import leader
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
@@ -22,16 +22,16 @@ from bridge.runtime.doctor import tables
 from bridge.runtime.doctor.findings import Finding, advise, guarded, require
 from bridge.tables.schema import quote
 
-_RESTART = "and restart the server."
-
 
 def examine(config: Config) -> Iterator[Finding]:
     with closing(connect(config)) as connection, explained():
         info = connection.info
-        yield Finding("ok", f"Connected to version {info.server_version // 10000} as {info.user}.")
+        provider = providers.detect(connection)
+        service = f" on {provider.name}" if provider.managed else ""
+        yield Finding("ok", f"Connected to version {info.server_version // 10000}{service} as {info.user}.")
         yield from guarded(_wal_level(connection))
-        yield from _capacity(connection, config)
-        yield from _failover(connection, config)
+        yield from _capacity(connection, config, provider)
+        yield from _failover(connection, config, provider)
         checkpoint, kafka_answered = None, False
         # Kafka's own checks report why it did not.
         with suppress(BridgeError):
@@ -41,7 +41,7 @@ def examine(config: Config) -> Iterator[Finding]:
         yield from guarded(_slot(connection, config, checkpoint, kafka_answered))
         plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connection, config)
         capture = Capture(SystemCatalog(connection, config, plugin), config, "")
-        yield from guarded(_plugin(capture, prepared=checkpoint is not None))
+        yield from guarded(_plugin(capture, provider, prepared=checkpoint is not None))
         yield from tables.examine(capture)
 
 
@@ -55,7 +55,7 @@ def _wal_level(connection: Connection) -> Iterator[Finding]:
     yield Finding("ok", "wal_level is logical.")
 
 
-def _capacity(connection: Connection, config: Config) -> Iterator[Finding]:
+def _capacity(connection: Connection, config: Config, provider: providers.Provider) -> Iterator[Finding]:
     slot = slots.find_slot(connection, config.slot)
     # A snapshot takes a second slot and a second sender for as long as it runs.
     for setting, view, needed in (
@@ -68,22 +68,26 @@ def _capacity(connection: Connection, config: Config) -> Iterator[Finding]:
             free >= needed,
             f"{setting} leaves {free} free.",
             f"{setting} leaves {free} free, and the bridge needs {needed}.",
-            f"Run ALTER SYSTEM SET {setting} = {most - free + needed + 2}; {_RESTART}",
+            provider.setting_remedy(setting, str(most - free + needed + 2), restart=True)
+            # A hot standby stops replaying WAL while its own limit is the lower.
+            + " Raise it on any standbys first." * (setting == "max_wal_senders"),
         )
     yield advise(
         _setting(connection, "max_slot_wal_keep_size") != "-1",
         "max_slot_wal_keep_size limits the WAL that a stopped bridge holds.",
         "max_slot_wal_keep_size is unlimited, so a stopped bridge can fill the server's disk.",
-        "Run ALTER SYSTEM SET max_slot_wal_keep_size = '100GB'; SELECT pg_reload_conf(); with what the disk can spare.",
+        provider.setting_remedy("max_slot_wal_keep_size", "'<size>'", restart=False)
+        + " Choose what the disk can spare: any slot that holds more is lost, also another client's.",
     )
 
 
-def _failover(connection: Connection, config: Config) -> Iterator[Finding]:
+def _failover(connection: Connection, config: Config, provider: providers.Provider) -> Iterator[Finding]:
     if "*" in (_setting(connection, "synchronous_standby_names") or ""):
         yield Finding(
             "failed",
             "synchronous_standby_names has a *, so commits could wait for the bridge in place of a standby.",
-            "Run ALTER SYSTEM SET synchronous_standby_names with the standbys' own names.",
+            provider.setting_remedy("synchronous_standby_names", "'<names>'", restart=False)
+            + " Take the standbys' application_name from pg_stat_replication: commits wait for whatever is named.",
         )
     if "," not in connection_parameters(config).get("host", ""):
         return
@@ -99,7 +103,8 @@ def _failover(connection: Connection, config: Config) -> Iterator[Finding]:
         synchronized,
         "The bridge waits for the standbys in synchronized_standby_slots.",
         "The bridge may publish changes that a standby lacks, and would have to stop after a failover.",
-        "Run ALTER SYSTEM SET synchronized_standby_slots = '<standby slot>'; and set sync_replication_slots there.",
+        provider.setting_remedy("synchronized_standby_slots", "'<standby slot>'", restart=False)
+        + " Turn sync_replication_slots on in that standby.",
     )
 
 
@@ -121,22 +126,22 @@ def _slot(
         recovery.check_unused(slot, formats.commits_topic(config.name))
 
 
-def _plugin(capture: Capture, *, prepared: bool) -> Iterator[Finding]:
+def _plugin(capture: Capture, provider: providers.Provider, *, prepared: bool) -> Iterator[Finding]:
     connection, info = capture.catalog.connection, capture.catalog.connection.info
-    by_trigger = may_use_trigger(connection) or is_superuser(connection)
+    by_trigger = may_use_trigger(connection) or providers.may_create_event_triggers(connection)
     capture.check_plugin()
     yield Finding("ok", f"The plugin {capture.catalog.plugin.name} can be used.")
     yield advise(
         by_trigger,
         "An event trigger reports schema changes.",
         "With no event trigger, schema changes are found by looking, some seconds late.",
-        "Have a superuser run what `walbridge init --print-sql` prints, before `walbridge init`.",
+        f"Have {provider.admin} run what `walbridge init --print-sql` prints, before `walbridge init`.",
     )
     if prepared:
         capture.check_installation()
     elif capture.config.postgres.publication:
         capture.check_publications()
-    elif not by_trigger:
+    elif not may_use_trigger(connection):
         yield require(
             one_value(connection, "SELECT has_database_privilege(current_database(), 'CREATE')"),
             "The role may make a publication.",

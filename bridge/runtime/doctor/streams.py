@@ -1,5 +1,6 @@
 """Checks of the brokers, the topics and the registry."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -12,7 +13,7 @@ from bridge.kafka.registry import Registry
 from bridge.kafka.state import StateReader
 from bridge.kafka.topics import KafkaTopics
 from bridge.runtime.doctor import services
-from bridge.runtime.doctor.findings import Finding, advise, guarded, require
+from bridge.runtime.doctor.findings import Finding, Level, advise, guarded, require
 
 _DAY_MS = 24 * 3600 * 1000
 
@@ -78,11 +79,15 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[
     keyless = {state.topic.name for state in states if state.topic and not state.message_key}
     names = own + [state.topic.name for state in states if state.topic and state.captured]
     settings = topics.settings([name for name in names if topics.exists(name)])
+    servers = shlex.quote(",".join(config.kafka.bootstrap_servers))
+    alter = f"kafka-configs --bootstrap-server {servers} --alter"
     problems = [
         Finding(
             level,
-            f"The topic {name} {problem}.",
-            f"kafka-configs --alter --topic {name} --add-config {setting}",
+            f"Topics that {problem}",
+            "Run this, with --command-config if the brokers want a login.",
+            (name,),
+            (f"{alter} --topic {name} --add-config {setting}",),
         )
         for name, values in settings.items()
         for level, problem, setting in _topic_problems(
@@ -97,30 +102,25 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[
 
 def _topic_problems(
     config: Config, values: dict[str, str], *, own: bool, keyless: bool, brokers: int
-) -> Iterator[Finding]:
-    policy = values["cleanup.policy"]
+) -> Iterator[tuple[Level, str, str]]:
+    """Each with the setting that mends it."""
+    policy, largest = values["cleanup.policy"], config.kafka.max_record_bytes
     if values.get("unclean.leader.election.enable") == "true":
-        yield Finding(
-            "failed", "can lose committed records in an election", "unclean.leader.election.enable=false"
-        )
+        yield "failed", "can lose committed records in an election", "unclean.leader.election.enable=false"
     if brokers > 1 and int(values.get("min.insync.replicas") or 1) < 2:
-        yield Finding("warning", "lets a commit rest on one broker alone", "min.insync.replicas=2")
-    if own and policy != "compact":
-        yield Finding("failed", "would delete the bridge's state", "cleanup.policy=compact")
+        problem = "let a commit rest on one broker (give each three replicas first, or writes may stop)"
+        yield "warning", problem, "min.insync.replicas=2"
+    # Before compaction is turned on, so that it cannot start without its lag.
     if own and int(values.get("min.compaction.lag.ms") or 0) < _DAY_MS:
-        yield Finding(
-            "warning", "compacts records that the mirror may need", f"min.compaction.lag.ms={7 * _DAY_MS}"
-        )
+        yield "warning", "compact records that the mirror may need", f"min.compaction.lag.ms={7 * _DAY_MS}"
+    if own and policy != "compact":
+        yield "failed", "would delete the bridge's state", "cleanup.policy=compact"
     if keyless and "compact" in policy:
-        yield Finding("failed", "is compacted, and its table has no key", "cleanup.policy=delete")
+        yield "failed", "are compacted, though their table has no key", "cleanup.policy=delete"
     if not own and "delete" in policy and 0 <= int(values.get("retention.ms") or -1) < _DAY_MS:
-        yield Finding("warning", "keeps changes for less than a day", f"retention.ms={7 * _DAY_MS}")
-    if int(values["max.message.bytes"]) < config.kafka.max_record_bytes:
-        yield Finding(
-            "warning",
-            "takes less than kafka.max_record_bytes",
-            f"max.message.bytes={config.kafka.max_record_bytes}",
-        )
+        yield "warning", "keep changes for less than a day", f"retention.ms={7 * _DAY_MS}"
+    if int(values["max.message.bytes"]) < largest:
+        yield "warning", "take less than kafka.max_record_bytes", f"max.message.bytes={largest}"
 
 
 def examine_registry(config: Config) -> Iterator[Finding]:
@@ -143,5 +143,5 @@ def examine_registry(config: Config) -> Iterator[Finding]:
                 if level == "NONE"
                 else "refuses to drop a NOT NULL column."
             ),
-            f"""PUT {{"compatibility": "BACKWARD"}} to {registry.url}/config.""",
+            f"Give the subjects {config.name}.* the level BACKWARD. The global level binds other users too.",
         )
