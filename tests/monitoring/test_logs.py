@@ -6,9 +6,9 @@ import sys
 
 _SCRIPT = """
 import logging, sys, structlog
-from bridge.catalog.shape import TableName
+from bridge.tables.schema import TableName
 from bridge.config.model import Monitor
-from bridge.monitor.logs import configure_logging
+from bridge.monitoring.logs import configure_logging
 
 configure_logging(Monitor(log_format=sys.argv[1]))
 log = logging.getLogger("bridge.pipeline")
