@@ -1,10 +1,15 @@
 """Every failure that walbridge expects: a cause, and what the operator can do about it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class BridgeError(Exception):
     """Stops the command. `Unavailable` is retried, and `LoginRefused` for a while; the rest wait for a person."""
 
     exit_status = 1
+    # The schema and name of the table, if the error concerns that table alone.
+    table: tuple[str, str] | None = None
 
     def __init__(self, cause: str, remedy: str = "") -> None:
         super().__init__(cause, remedy)
@@ -65,3 +70,13 @@ class SchemaRefused(BridgeError):
 
 class TextValuesNeeded(BridgeError):
     """A type has no binary decoder here, so the stream must be read again as text."""
+
+
+@contextmanager
+def concerning(table: tuple[str, str], *kinds: type[BridgeError]) -> Iterator[None]:
+    """Marks errors of these kinds as one table's, which lets `errors.table = "isolate"` set it aside."""
+    try:
+        yield
+    except kinds as error:
+        error.table = table
+        raise

@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from bridge import __version__
-from bridge.cli import demo, doctor, load, mirror, run, setup, snapshot, stack, status, tail, verify
+from bridge.cli import (
+    dead_letters,
+    demo,
+    doctor,
+    load,
+    mirror,
+    run,
+    setup,
+    snapshot,
+    stack,
+    status,
+    tail,
+    verify,
+)
 from bridge.errors import BridgeError
 
 app = typer.Typer(
@@ -41,6 +54,8 @@ app.command()(doctor.doctor)
 app.command()(status.status)
 app.command()(tail.tail)
 app.command()(snapshot.snapshot)
+app.command()(dead_letters.dead_letters)
+app.command()(dead_letters.mend)
 app.command()(setup.rebuild)
 app.command()(setup.drop)
 app.command()(mirror.mirror)

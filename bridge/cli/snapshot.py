@@ -1,12 +1,21 @@
 """`walbridge snapshot`."""
 
 from contextlib import closing
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, configure
 from bridge.errors import BridgeError
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from bridge.config import Config
+    from bridge.postgres.protocol.control_messages import MendRequest, SnapshotRequest
+    from bridge.tables.state import TableState
+
+Wait = Annotated[bool, typer.Option(help="Show progress until it is done, if the bridge is running.")]
 
 
 def snapshot(
@@ -21,27 +30,38 @@ def snapshot(
         bool,
         typer.Option(help="Start with a truncate record, so that rows that are gone go. Never with --where."),
     ] = True,
-    wait: Annotated[
-        bool, typer.Option(help="Show progress until it is done, if the bridge is running.")
-    ] = True,
+    wait: Wait = True,
 ) -> None:
     """Ask the bridge to read tables again while it streams."""
     config = configure(config_file)
 
-    from bridge.cli.progress import SnapshotBars
     from bridge.runtime import admin
-    from bridge.runtime.snapshots import SnapshotWatch, request_snapshots
+    from bridge.runtime.snapshots import snapshot_requests
+
+    chosen = admin.matching_tables(admin.prepared_state(config)[1], tables)
+    requests = snapshot_requests(config, chosen, where=where, reset=truncate and not where)
+    ask_and_follow(config, chosen, requests, wait=wait)
+
+
+def ask_and_follow(
+    config: "Config",
+    chosen: "list[TableState]",
+    requests: "Sequence[SnapshotRequest | MendRequest]",
+    *,
+    wait: bool,
+) -> None:
+    from bridge.cli.progress import SnapshotBars
+    from bridge.runtime.admin import prepared_state
+    from bridge.runtime.snapshots import SnapshotWatch, send_requests
     from bridge.runtime.status import is_running
 
-    checkpoint, states = admin.prepared_state(config)
-    chosen = admin.matching_tables(states, tables)
     watch = SnapshotWatch(config, chosen) if wait else None
-    lsn = request_snapshots(config, checkpoint, chosen, where=where, reset=truncate and not where)
+    asked_at = send_requests(config, prepared_state(config)[0], requests)
     if watch is None or not is_running(config):
         print(f"Asked for a snapshot of {len(chosen)} table(s). The bridge reads them when it gets there.")
         return
     with closing(SnapshotBars()) as bars:
-        for state, ended in watch.follow(lsn):
+        for state, ended in watch.follow(asked_at):
             bars.show(state)
             if ended and (state.incomplete or state.dropped):
                 raise BridgeError(f"{state.table} was not read: {state.incomplete or 'it was dropped'}")

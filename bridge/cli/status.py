@@ -17,7 +17,7 @@ def status(
     as_json: JsonFlag = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date, until Ctrl-C.")] = False,
 ) -> None:
-    """Show the slot, lag, retained WAL, last commit and tables."""
+    """Show the slot, lag, retained WAL, last commit, last stop and tables."""
     config = configure(config_file)
 
     from rich.console import Console
@@ -71,6 +71,11 @@ def _render(status: dict[str, Any]) -> Any:
         summary.add_row("Slot", "none")
     if checkpoint := status["checkpoint"]:
         summary.add_row("Last commit", f"{checkpoint['lsn']} at {checkpoint['written_at']}")
+    if stop := status["last_stop"]:
+        told = f"{stop['at']}{', resumed since' * stop['resumed']}: {stop['cause']}"
+        summary.add_row("Last stop", Text(told, style="" if stop["resumed"] else "red"))
+        if stop["remedy"] and not stop["resumed"]:
+            summary.add_row("Remedy", Text(stop["remedy"]))
     tables = Table(box=None, pad_edge=False)
     for heading in ("Table", "State", "Topic", "Note"):
         tables.add_column(heading, overflow="fold")
@@ -80,6 +85,8 @@ def _render(status: dict[str, Any]) -> Any:
         if (progress := table["snapshot"]) and progress["rows_done"]:
             done, total = progress["rows_done"], progress["rows_estimated"]
             note += f": {done:,} of about {max(done, total):,} rows"
+        if table["dead_letters"]:
+            note += f" ({table['dead_letters']:,} dead letter(s))"
         state = Text(table["state"], style=colours.get(table["state"], "red"))
         tables.add_row(Text(table["table"]), state, table["topic"] or "", Text(note))
     return Group(summary, "", tables) if status["tables"] else summary

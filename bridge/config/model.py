@@ -179,6 +179,19 @@ class Snapshot(Section):
     max_rows_per_second: int | None = Field(None, ge=1, description="Spares the database. Default: no limit.")
 
 
+class Errors(Section):
+    table: Annotated[Literal["stop", "isolate"], FoldCase] = Field(
+        "stop",
+        description="`isolate` sets aside a table that cannot go on, carries on with the others, and reads it "
+        "again once the cause is gone.",
+    )
+    record: Annotated[Literal["stop", "dead_letter"], FoldCase] = Field(
+        "stop",
+        description="`dead_letter` puts an entry on `<name>.dead_letters` in the place of a record that is too "
+        "large or cannot be decoded.",
+    )
+
+
 class Mirror(Section):
     warehouse: Path = Field(Path("warehouse"), description="The folder of the embedded Iceberg catalog.")
     catalog: str | None = Field(
@@ -226,6 +239,7 @@ class Config(Section):
     columns: Columns = Field(default_factory=lambda: Columns.model_validate({}))
     format: Format = Field(default_factory=lambda: Format.model_validate({}))
     snapshot: Snapshot = Field(default_factory=lambda: Snapshot.model_validate({}))
+    errors: Errors = Field(default_factory=lambda: Errors.model_validate({}))
     mirror: Mirror = Field(default_factory=lambda: Mirror.model_validate({}))
     monitor: Monitor = Field(default_factory=lambda: Monitor.model_validate({}))
 

@@ -10,6 +10,14 @@ from bridge.tables.lifecycle import QUIET_CHANGES
 from bridge.tables.state import TableEvent, TableState
 
 
+class Stop(NamedTuple):
+    """An error that ended the bridge."""
+
+    at: int
+    cause: str
+    remedy: str
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """How far the source has been published. `schemas/commit.avsc` describes the fields."""
@@ -26,6 +34,12 @@ class Checkpoint:
     last_transaction: Begin | None = None
     written_at: int = 0
     table_count: int = 0
+    last_stop: Stop | None = None
+
+    @property
+    def unresolved_stop(self) -> Stop | None:
+        """The last stop, unless the bridge has committed since."""
+        return self.last_stop if self.last_stop and self.last_stop.at == self.written_at else None
 
     def is_of(self, system_id: str, database: str) -> bool:
         return (self.system_id, self.database) == (system_id, database)
@@ -59,7 +73,7 @@ def encode_commit(
     events: list[TableEvent],
     incomplete: list[str],
 ) -> bytes:
-    last = checkpoint.last_transaction
+    last, stop = checkpoint.last_transaction, checkpoint.last_stop
     record = {
         "format_version": FORMAT_VERSION,
         "sequence": checkpoint.sequence,
@@ -81,13 +95,14 @@ def encode_commit(
         ],
         "tables": [_summary(event) for event in events if event.change not in QUIET_CHANGES],
         "incomplete": incomplete,
+        "last_stop": stop and {"at": stop.at, "cause": stop.cause, "remedy": stop.remedy},
     }
     return encode_fixed("commit", schema_id, record)
 
 
 def decode_checkpoint(framed: bytes) -> Checkpoint:
     record = decode_fixed("commit", framed)
-    last = record["last_transaction"]
+    last, stop = record["last_transaction"], record["last_stop"]
     return Checkpoint(
         sequence=record["sequence"],
         phase=record["phase"],
@@ -101,6 +116,7 @@ def decode_checkpoint(framed: bytes) -> Checkpoint:
         last_transaction=last and Begin(last["commit_lsn"], last["commit_time"], last["xid"]),
         written_at=record["written_at"],
         table_count=record["table_count"],
+        last_stop=stop and Stop(stop["at"], stop["cause"], stop["remedy"]),
     )
 
 

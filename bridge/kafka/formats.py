@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -30,6 +31,10 @@ def catalog_topic(name: str) -> str:
 
 def message_topic(name: str) -> str:
     return f"{name}.message"
+
+
+def dead_letters_topic(name: str) -> str:
+    return f"{name}.dead_letters"
 
 
 def load_schema(name: str) -> AvroSchema:
@@ -67,7 +72,7 @@ def decode_fixed(name: str, framed: bytes) -> dict[str, Any]:
     try:
         version: Any = fastavro.schemaless_reader(body, "int", None)
         body.seek(0)
-        record: Any = fastavro.schemaless_reader(body, _parsed(name), None) if version == 1 else None
+        record: Any = _read_fields(name, body) if version == 1 else None
     except (EOFError, ValueError, IndexError, OverflowError, MemoryError) as error:
         raise foreign from error
     if record is None:
@@ -76,6 +81,28 @@ def decode_fixed(name: str, framed: bytes) -> dict[str, Any]:
             "Run the release that wrote it, or a later one.",
         )
     return dict(record)
+
+
+def _read_fields(name: str, body: io.BytesIO) -> dict[str, Any]:
+    """A schema grows only at its end, by fields with defaults. Earlier releases leave those bytes unread."""
+    original, appended = _parts(name)
+    record: Any = fastavro.schemaless_reader(body, original, None)
+    size = len(body.getvalue())
+    for defaults, part in appended:
+        record |= fastavro.schemaless_reader(body, part, None) if body.tell() < size else deepcopy(defaults)
+    return dict(record)
+
+
+@cache
+def _parts(name: str) -> tuple[Any, list[tuple[dict[str, Any], Any]]]:
+    schema = load_schema(name)
+
+    def record_of(fields: list[Any]) -> Any:
+        return fastavro.parse_schema(schema | {"fields": fields})
+
+    original = [field for field in schema["fields"] if "default" not in field]
+    appended = schema["fields"][len(original) :]
+    return record_of(original), [({one["name"]: one["default"]}, record_of([one])) for one in appended]
 
 
 @cache

@@ -52,6 +52,12 @@ def read_state(config: Config) -> tuple[Checkpoint | None, dict[TableName, Table
     return last.checkpoint if last else None, reader.tables(fenced=False)
 
 
+def read_checkpoint(config: Config) -> Checkpoint | None:
+    clients = Clients(config)
+    last = StateReader(clients, KafkaTopics(clients)).last_commit(fenced=False)
+    return last.checkpoint if last else None
+
+
 class StateReader:
     def __init__(self, clients: Clients, topics: KafkaTopics) -> None:
         self._clients = clients
@@ -59,17 +65,21 @@ class StateReader:
         self._name = clients.config.name
 
     def last_commit(self, *, fenced: bool) -> LastCommit | None:
+        last = self.last_record(fenced=fenced)
+        return LastCommit(decode_checkpoint(last[1]), formats.schema_id_of(last[1])) if last else None
+
+    def last_record(self, *, fenced: bool) -> tuple[bytes, bytes] | None:
         """Markers and aborted records take up offsets, so it looks further back until it finds one."""
         topic = formats.commits_topic(self._name)
         stop = self._end(topic, fenced)
         window = _FIRST_WINDOW
         while stop > 0:
             start = max(0, stop - window)
-            value = None
+            last = None
             for message in self._read(topic, start, stop):
-                value = message.value() or b""
-            if value is not None:
-                return LastCommit(decode_checkpoint(value), formats.schema_id_of(value))
+                last = message.key() or b"", message.value() or b""
+            if last is not None:
+                return last
             stop, window = start, window * 8
         return None
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
-from bridge.tables.state import SnapshotProgress, TableState, Topic
+from bridge.tables.state import SnapshotProgress, TableState, Topic, Unmended
 
 
 class _Type(BaseModel):
@@ -81,6 +81,14 @@ class _Refill(BaseModel):
     revisit: tuple[tuple[str, ...], ...] = ()
     rows_done: int = 0
     rows_estimated: int = 0
+    only_revisit: bool = False
+
+
+class _Unmended(BaseModel):
+    since_lsn: int
+    count: int
+    keys: tuple[tuple[str, ...], ...] | None
+    reset: bool
 
 
 class _State(BaseModel):
@@ -96,6 +104,10 @@ class _State(BaseModel):
     refusal: str | None = None
     dropped: bool = False
     refill: _Refill | None = None
+    # With `refusal`, so that a release which knows no such tables takes it for a refused one.
+    set_aside: bool = False
+    failed_under: str = ""
+    unmended: _Unmended | None = None
 
 
 def encode_state(state: TableState) -> str:
@@ -110,9 +122,12 @@ def encode_state(state: TableState) -> str:
         hashed=state.hashed,
         hash_key_fingerprint=state.hash_key_fingerprint,
         message_key=state.message_key,
-        refusal=state.refusal,
+        refusal=state.reason if state.status in (Status.REFUSED, Status.SET_ASIDE) else None,
         dropped=state.dropped,
         refill=_store_refill(state),
+        set_aside=state.status is Status.SET_ASIDE,
+        failed_under=state.failed_under,
+        unmended=_store_unmended(state.unmended) if state.unmended else None,
     )
     return stored.model_dump_json(exclude_defaults=True, by_alias=True)
 
@@ -133,6 +148,8 @@ def decode_state(text: str) -> TableState:
         status=_load_status(stored),
         reason=stored.refusal or (stored.refill.reason if stored.refill else ""),
         progress=_load_progress(stored.refill) if stored.refill else SnapshotProgress(),
+        failed_under=stored.failed_under,
+        unmended=_load_unmended(stored.unmended) if stored.unmended else None,
     )
 
 
@@ -148,6 +165,7 @@ def _store_refill(state: TableState) -> _Refill | None:
         where=progress.where,
         cursor=progress.cursor,
         revisit=progress.revisit,
+        only_revisit=progress.only_revisit,
         rows_done=progress.rows_done,
         rows_estimated=progress.rows_estimated,
     )
@@ -157,7 +175,7 @@ def _load_status(stored: _State) -> Status:
     if stored.dropped:
         return Status.DROPPED
     if stored.refusal is not None:
-        return Status.REFUSED
+        return Status.SET_ASIDE if stored.set_aside else Status.REFUSED
     if stored.refill is None:
         return Status.STREAMING
     if stored.refill.first:
@@ -171,9 +189,20 @@ def _load_progress(stored: _Refill) -> SnapshotProgress:
         where=stored.where,
         cursor=stored.cursor,
         revisit=stored.revisit,
+        only_revisit=stored.only_revisit,
         rows_done=stored.rows_done,
         rows_estimated=stored.rows_estimated,
     )
+
+
+def _store_unmended(unmended: Unmended) -> _Unmended:
+    return _Unmended(
+        since_lsn=unmended.since_lsn, count=unmended.count, keys=unmended.keys, reset=unmended.reset
+    )
+
+
+def _load_unmended(stored: _Unmended) -> Unmended:
+    return Unmended(since_lsn=stored.since_lsn, count=stored.count, keys=stored.keys, reset=stored.reset)
 
 
 def _store_schema(schema: TableSchema) -> _Shape:

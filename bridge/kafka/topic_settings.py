@@ -59,6 +59,11 @@ def table_settings(config: Config) -> TopicSettings:
     return TopicSettings(dict(kafka.topic_config), () if size.name in kafka.topic_config else (size,))
 
 
+def dead_letter_settings(config: Config) -> TopicSettings:
+    """Its records have no key, so it is not compacted even where the tables' topics are."""
+    return TopicSettings({**config.kafka.topic_config, "cleanup.policy": "delete"}, ())
+
+
 def own_settings(config: Config) -> TopicSettings:
     """Manifests stay whole for as long as the records that they point to; the last one stays for ever."""
     chosen = config.kafka.topic_config

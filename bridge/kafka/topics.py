@@ -9,10 +9,16 @@ from typing import Any, TypeVar
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
-from bridge.errors import GapError, SetupError, Unavailable
+from bridge.errors import SetupError, Unavailable
 from bridge.kafka import formats
 from bridge.kafka.clients import Clients
-from bridge.kafka.topic_settings import Refusal, TopicSettings, own_settings, table_settings
+from bridge.kafka.topic_settings import (
+    Refusal,
+    TopicSettings,
+    dead_letter_settings,
+    own_settings,
+    table_settings,
+)
 from bridge.pipeline.ports import TopicFacts
 from bridge.tables.state import TableState, Topic
 
@@ -40,9 +46,10 @@ class KafkaTopics:
 
     def ensure(self, names: Sequence[str]) -> None:
         partitions, messages = self._config.kafka.partitions, formats.message_topic(self._config.name)
-        self._create(
-            {name: 1 if name == messages else partitions for name in names}, table_settings(self._config)
-        )
+        wanted = {name: 1 if name == messages else partitions for name in names}
+        if wanted.pop(dead_letters := formats.dead_letters_topic(self._config.name), None):
+            self._create({dead_letters: 1}, dead_letter_settings(self._config))
+        self._create(wanted, table_settings(self._config))
 
     def ensure_own(self) -> None:
         commits, catalog = formats.commits_topic(self._config.name), formats.catalog_topic(self._config.name)
@@ -72,15 +79,14 @@ class KafkaTopics:
     def has_records(self, name: str) -> bool:
         return name not in self._created and any(self.ends(name, range(self._facts[name].topic.partitions)))
 
-    def check_unchanged(self, states: Collection[TableState]) -> None:
-        topics = {state.topic.name: state.topic for state in states if state.topic and state.captured}
-        self._learn(topics)
-        for name, topic in topics.items():
-            if name not in self._facts or not _is_same(topic.id, self._facts[name].topic.id):
-                raise GapError(
-                    f"The topic {name} was deleted, so its changes are missing.",
-                    "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
-                )
+    def deleted(self, states: Collection[TableState]) -> list[TableState]:
+        topics = [(state, state.topic) for state in states if state.topic]
+        self._learn([topic.name for _, topic in topics])
+        return [
+            state
+            for state, topic in topics
+            if topic.name not in self._facts or not _is_same(topic.id, self._facts[topic.name].topic.id)
+        ]
 
     def check_not_replaced(self, names: Collection[str]) -> None:
         """A producer writes on without complaint to a topic that was deleted and made again."""

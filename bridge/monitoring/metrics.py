@@ -10,6 +10,7 @@ from prometheus_client.registry import Collector
 from bridge import __version__
 from bridge.config import Config
 from bridge.monitoring.stats import Stats
+from bridge.tables.lifecycle import Status
 
 _Labels = TypeVar("_Labels", bound=tuple[str, ...])
 _PHASES = ("starting", "standby", "streaming", "retrying")
@@ -103,7 +104,17 @@ class StatsCollector(Collector):
             (
                 "table_refused",
                 "1 for each selected table that cannot be captured.",
-                dict.fromkeys(tables.keys() - captured.keys(), 1),
+                {table: 1 for table, state in tables.items() if state.status is Status.REFUSED},
+            ),
+            (
+                "table_set_aside",
+                "1 for each table whose changes are skipped because of an error.",
+                {table: 1 for table, state in tables.items() if state.status is Status.SET_ASIDE},
+            ),
+            (
+                "table_dead_letters",
+                "Dead letters that wait to be mended, for each table that has any.",
+                {table: state.unmended.count for table, state in tables.items() if state.unmended},
             ),
             (
                 "table_incomplete",

@@ -148,6 +148,8 @@ class ControlEventHandler:
                 tables.rewritten(relation_id, transaction.xid)
             case control_messages.Watermark(label):
                 return [WatermarkReached(label)]
+            case control_messages.MendRequest(namespace, name):
+                tables.mend(TableName(namespace, name))
             case control_messages.SnapshotRequest() as request:
                 self._snapshot_request(request)
         return []

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from bridge.config import Config
+from bridge.errors import BridgeError, DataError, SetupError
 from bridge.events import Change, Event, Keepalive, Message
 from bridge.pipeline.commit_policy import CommitPolicy
 from bridge.pipeline.control_events import ControlEventHandler
 from bridge.pipeline.output import Committed, KafkaOutput
 from bridge.pipeline.ports import Stream
+from bridge.pipeline.readmission import Readmission
 from bridge.pipeline.replay_check import ReplayCheck, starts_at_or_after
 from bridge.pipeline.router import Router
 from bridge.pipeline.workspace import Workspace
@@ -16,6 +18,8 @@ from bridge.postgres.protocol.walsender import decode_frame
 from bridge.records.transcoder import new_transcoder
 from bridge.snapshots.coordinator import SnapshotCoordinator, SnapshotEvent, WatermarkReached
 from bridge.snapshots.reader import ChunkReader
+from bridge.tables.isolation import Hold, TableFailed, reason_for
+from bridge.tables.schema import TableName
 
 _LONGEST_WAIT_SECONDS = 0.5
 
@@ -45,6 +49,8 @@ class Pipeline:
         self._stream = stream
         self._tables = tables
         self._position = workspace.position
+        self._writer = writer
+        self._readmission = Readmission(ports, tables, schemas)
         self._transactions = writer.transactions
         self._replay_check = replay_check
         self._policy = CommitPolicy(config.kafka.transaction_timeout_seconds)
@@ -77,22 +83,17 @@ class Pipeline:
         busy = (
             self._tables.to_snapshot or self._snapshots.holds_stream or self._is_open or self._policy.is_due
         )
-        return self._reached_present and not busy
+        return self._reached_present and not busy and not self._readmission.is_waiting
 
     def mark_present(self) -> None:
         self._ports.source.mark(self._present.label)
 
     def step(self) -> list[Committed]:
         """One short piece of work. Returns what it has committed."""
-        started = self._ports.clock.monotonic()
-        if self._snapshots.holds_stream:
-            self._snapshots.advance()
-            self._dispatch()
-            return self._output.take_commits()
-        if self._snapshots.has_work and self._between_transactions:
-            self._advance_snapshots()
-        if not self._snapshots.holds_stream:
-            self._stream_on(started)
+        try:
+            self._step()
+        except BridgeError as error:
+            raise self._isolated(error) from None
         return self._output.take_commits()
 
     def finish(self) -> list[Committed]:
@@ -110,6 +111,29 @@ class Pipeline:
     @property
     def _is_open(self) -> bool:
         return self._output.opened_at is not None
+
+    def _step(self) -> None:
+        started = self._ports.clock.monotonic()
+        if self._snapshots.holds_stream:
+            self._snapshots.advance()
+            self._dispatch()
+            return
+        if self._between_transactions and not self._is_open and (table := self._readmission.due()):
+            self._readmission.attempt(table)
+            self._dispatch()
+        if self._snapshots.has_work and self._between_transactions:
+            self._advance_snapshots()
+        if not self._snapshots.holds_stream:
+            self._stream_on(started)
+
+    def _isolated(self, error: BridgeError) -> BridgeError:
+        """The open Kafka transaction may hold part of the table's changes, so only a new start sets it aside."""
+        state = self._tables.states.get(TableName(*error.table)) if error.table else None
+        if state is None or not state.captured or not self._tables.policy.may_set_aside(state):
+            return error
+        lsn, _ = self._position.of_next_event()
+        hold = Hold(reason_for(error), max(lsn, self._position.read_lsn), is_row=isinstance(error, DataError))
+        return TableFailed(state.table, hold)
 
     def _advance_snapshots(self) -> None:
         self._snapshots.publish()
@@ -132,8 +156,12 @@ class Pipeline:
         if self._snapshots.holds_stream:
             return
         self._commit_if_due(got_frames)
-        if self._is_open and (transaction := self._transactions.transaction):
-            self._policy.note_unfinished(transaction, self._ports.clock.monotonic() - started)
+        if self._output.has_records and (transaction := self._transactions.transaction):
+            try:
+                self._policy.note_unfinished(transaction, self._ports.clock.monotonic() - started)
+            except SetupError as error:
+                error.table = self._output.busiest_table()
+                raise
 
     def _read(self) -> bool:
         if self._next < len(self._frames):
@@ -166,6 +194,9 @@ class Pipeline:
             before = transactions.last_transaction
             self._next = self._transcoder.feed(frames, self._next, now, pause or export_lsn is not None)
             self._position.advance(transactions.end_lsn)
+            if self._writer.rejected:
+                self._dispatch()
+                continue
             if transactions.transaction is None and transactions.last_transaction != before:
                 self._handler.check_started()
                 if pause:
@@ -239,6 +270,8 @@ class Pipeline:
                 self._dispatch_transitions()
 
     def _dispatch_transitions(self) -> None:
+        if self._writer.rejected:
+            self._snapshots.publish()
         for transition in self._tables.take_transitions():
             self._router.on_transition(transition)
             self._snapshots.handle(transition)

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from bridge.errors import DataError
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.dead_letters import DeadLetterWriter
 from bridge.pipeline.ports import Ports, Stream
 from bridge.pipeline.position import Position
 from bridge.pipeline.schema_manager import SchemaManager
-from bridge.records.batch import PartitionBatch
+from bridge.records.batch import RECORD_OVERHEAD, PartitionBatch
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.ports import Published
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 from bridge.tables.tracker import TableTracker
 
-# A record's share of a Kafka batch, beyond its key and value.
-_RECORD_OVERHEAD = 128
+# The commit records repeat the last stop for this long.
+_STOP_MEMORY_MICROSECONDS = 24 * 3600 * 10**6
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,9 @@ class KafkaOutput:
         schemas: SchemaManager,
         writer: RecordWriter,
     ) -> None:
-        # When the open Kafka transaction got its first record.
+        # When the open Kafka transaction got its first record or table event.
         self.opened_at: float | None = None
+        self.has_records = False
         self.committed_at = ports.clock.monotonic()
         self._ports = ports
         self._stream = stream
@@ -55,17 +57,22 @@ class KafkaOutput:
         self._tables = tables
         self._schemas = schemas
         self._writer = writer
+        self._dead_letters = DeadLetterWriter(ports, schemas.options, tables, writer)
         self._rows: Counter[tuple[TableName, str]] = Counter()
         self._source_transactions = 0
         self._commits: list[Committed] = []
 
     def publish(self) -> Published:
+        self._dead_letters.write_rejected()
         batches = self._writer.buffer.drain()
         for batch in batches:
             limit = self._ports.topics.facts(batch.topic).max_record_bytes
-            if batch.largest + _RECORD_OVERHEAD > limit:
-                raise self._too_large(batch, limit)
+            if batch.largest + RECORD_OVERHEAD > limit:
+                error = self._too_large(batch, limit)
+                error.table = batch.table
+                raise error
             self._open()
+            self.has_records = True
             self._ports.sink.send(batch)
             if batch.table:
                 for operation, count in batch.operations.items():
@@ -86,23 +93,31 @@ class KafkaOutput:
         if transactions.transaction is not None:
             raise RuntimeError("a checkpoint must lie between transactions")
         self.publish()
-        started = clock.monotonic()
+        started, stop = clock.monotonic(), last.last_stop
         checkpoint = replace(
             last,
             end_lsn=self._position.read_lsn,
             last_transaction=transactions.last_transaction or last.last_transaction,
             table_count=len(self._tables.states),
+            last_stop=stop if stop and self._ports.now_us() - stop.at < _STOP_MEMORY_MICROSECONDS else None,
         )
         events = self._tables.take_events()
         self._commit_writer.commit(checkpoint, events, self._tables.incomplete)
         self._position.committed()
         self._stream.confirm(self._position.committed_lsn)
-        self.opened_at, self.committed_at = None, clock.monotonic()
+        self.opened_at, self.has_records, self.committed_at = None, False, clock.monotonic()
         changed = {event.state.table: event.state for event in events}
         self._commits.append(
             Committed(checkpoint, self._rows, self._source_transactions, changed, self.committed_at - started)
         )
         self._rows, self._source_transactions = Counter(), 0
+
+    def busiest_table(self) -> TableName | None:
+        """The table with the most records in the open Kafka transaction."""
+        totals: Counter[TableName] = Counter()
+        for (table, _), count in self._rows.items():
+            totals[table] += count
+        return max(totals, key=totals.__getitem__, default=None)
 
     def take_commits(self) -> list[Committed]:
         commits, self._commits = self._commits, []
@@ -113,7 +128,7 @@ class KafkaOutput:
             self.opened_at = self._ports.clock.monotonic()
 
     def _too_large(self, batch: PartitionBatch, limit: int) -> DataError:
-        size, what = batch.largest + _RECORD_OVERHEAD, "A logical message"
+        size, what = batch.largest + RECORD_OVERHEAD, "A logical message"
         if batch.table:
             records = zip(batch.keys, batch.values, strict=True)
             key, _ = max(records, key=lambda record: sum(len(part or b"") for part in record))

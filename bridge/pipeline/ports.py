@@ -10,7 +10,7 @@ from bridge.kafka.formats import AvroSchema
 from bridge.pipeline.recovery import Server, Slot
 from bridge.postgres.plugins import Plugin
 from bridge.postgres.protocol.control_messages import SnapshotRequest
-from bridge.records.batch import PartitionBatch
+from bridge.records.batch import RECORD_OVERHEAD, PartitionBatch
 from bridge.records.types.encodings import python_encoding
 from bridge.snapshots.ports import Clock, SnapshotSource
 from bridge.tables.ports import Definitions
@@ -49,6 +49,11 @@ class TopicFacts(NamedTuple):
     compacted: bool
     max_record_bytes: int
 
+    @property
+    def max_payload_bytes(self) -> int:
+        """The most that a record's key and value may take together."""
+        return self.max_record_bytes - RECORD_OVERHEAD
+
 
 class Topics(Protocol):
     def ensure(self, names: Sequence[str]) -> None:
@@ -57,8 +62,8 @@ class Topics(Protocol):
     def ensure_own(self) -> None:
         """Creates the commits and catalog topics if they are missing."""
 
-    def check_unchanged(self, states: Collection[TableState]) -> None:
-        """Raises if the topic of one of these tables was deleted."""
+    def deleted(self, states: Collection[TableState]) -> list[TableState]:
+        """Those whose topic is gone, or was made again."""
 
     def facts(self, name: str) -> TopicFacts: ...
 

@@ -6,6 +6,7 @@ from bridge.errors import GapError
 from bridge.events import Begin
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.lsn import format_lsn
+from bridge.tables.state import TableState
 
 REBUILD = "Point the DSN at the right server, or run `walbridge rebuild` to snapshot every table again."
 
@@ -43,6 +44,15 @@ class SlotUsage:
 
 def gap(cause: str) -> GapError:
     return GapError(f"{cause}, so changes may be missing.", REBUILD)
+
+
+def topic_deleted(state: TableState) -> GapError:
+    error = GapError(
+        f"The topic {state.topic and state.topic.name} was deleted, so its changes are missing.",
+        "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
+    )
+    error.table = state.table
+    return error
 
 
 def check_origin(checkpoint: Checkpoint, server: Server) -> None:

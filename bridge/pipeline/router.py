@@ -73,7 +73,7 @@ class Router:
         route = None
         if state := self.published_table(relation):
             columns = [column.name for column in relation.columns]
-            route = replace(self._schemas.route(state, columns), watched=state.wants_snapshot)
+            route = replace(self._schemas.route(state, columns), watched=_is_watched(state))
             self._routes[relation.id] = route
         self._transcoder.bind(relation.id, route)
 
@@ -91,7 +91,8 @@ class Router:
                 "so the types of its rows are unknown.",
                 "Keep the walbridge event triggers enabled, and run `walbridge rebuild`.",
             )
-        return self._tables.settled(state.table)
+        state = self._tables.settled(state.table)
+        return state if state.captured else None
 
     def _follow(self, relation: Relation) -> None:
         """Takes the table's schema from the message, where no report has announced it."""
@@ -122,5 +123,10 @@ class Router:
             self._transcoder.unbind(relation_id)
 
 
+def _is_watched(state: TableState) -> bool:
+    return state.wants_snapshot or state.unmended is not None
+
+
 def _routes_alike(old: TableState, new: TableState) -> bool:
-    return replace(old, reason=new.reason, progress=new.progress) == new
+    same = replace(old, reason=new.reason, progress=new.progress, unmended=new.unmended) == new
+    return same and _is_watched(old) == _is_watched(new)

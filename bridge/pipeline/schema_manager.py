@@ -9,17 +9,18 @@ from dataclasses import replace
 
 import fastavro
 
-from bridge.errors import SchemaRefused, SetupError
+from bridge.errors import ConfigError, SchemaRefused, SetupError, concerning
 from bridge.kafka import formats
 from bridge.kafka.formats import AvroSchema
 from bridge.pipeline.commit_writer import registry_lost
-from bridge.pipeline.ports import Ports
+from bridge.pipeline.ports import Ports, TopicFacts
 from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
 from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.schemas import AvroSchemas, avro_schemas, message_schemas
 from bridge.records.names import collision_key, topic_name
 from bridge.records.routes import MessageEncoder, Route
 from bridge.records.types.codec import Options
+from bridge.tables.isolation import ErrorPolicy
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState, Topic
@@ -33,10 +34,16 @@ class SchemaManager:
     """Keeps Kafka and the registry in step with the tables' schemas."""
 
     def __init__(
-        self, options: Options, selection: Selection, ports: Ports, states: Iterable[TableState]
+        self,
+        options: Options,
+        selection: Selection,
+        policy: ErrorPolicy,
+        ports: Ports,
+        states: Iterable[TableState],
     ) -> None:
         self.options = options
         self._selection = selection
+        self._policy = policy
         self._ports = ports
         self._topic_names = {state.table: state.topic.name for state in states if state.topic}
         self._taken = {collision_key(name) for name in self._topic_names.values()}
@@ -53,7 +60,8 @@ class SchemaManager:
         return self._topic_names[table]
 
     def layout(self, schema: TableSchema) -> Layout:
-        return self._selection.layout(schema, self.topic_of(schema.table))
+        with concerning(schema.table, SetupError, ConfigError):
+            return self._selection.layout(schema, self.topic_of(schema.table))
 
     def configured(self, state: TableState, layout: Layout) -> TableState:
         """The state with what the present configuration makes of its schema."""
@@ -68,18 +76,13 @@ class SchemaManager:
 
     def settle(self, old: TableState, layout: Layout) -> TableState:
         """The state once the layout's topic exists and its schemas are registered."""
-        self._ports.topics.ensure([layout.topic])
-        facts = self._ports.topics.facts(layout.topic)
-        if facts.compacted and not layout.message_key:
-            raise SetupError(
-                f"{layout.table} has no key, and its topic {layout.topic} is compacted.",
-                "Set the topic's cleanup.policy to delete, or give the table a key in format.message_keys.",
-            )
+        facts = self._ensure_topic(layout)
         state = replace(self.configured(old, layout), topic=old.topic or facts.topic)
         schemas = avro_schemas(layout, self.options)
         fingerprint = hashlib.sha256(json.dumps([schemas.key, schemas.value]).encode()).hexdigest()[:32]
         if fingerprint != old.schema_fingerprint:
-            state = replace(self._register(old, state, layout, schemas), schema_fingerprint=fingerprint)
+            with concerning(layout.table, SchemaRefused):
+                state = replace(self._register(old, state, layout, schemas), schema_fingerprint=fingerprint)
         elif fingerprint not in self._confirmed:
             self._confirm(f"{layout.topic}-value", schemas.value, old.value_schema_id)
             if schemas.key:
@@ -114,7 +117,20 @@ class SchemaManager:
             wire_columns=wire_columns,
             text_columns=text_columns,
         )
-        return avro_route(plan)
+        if not self._policy.takes_dead_letters(state.table):
+            return avro_route(plan)
+        return avro_route(plan, dead_letters_above=self._ports.topics.facts(plan.topic).max_payload_bytes)
+
+    def conditions(self, state: TableState) -> str:
+        """Changes with whatever in the configuration or the schema could let a row through that failed."""
+        columns = [(column.name, column.type_name) for column in self.layout(state.schema).columns]
+        self._ports.topics.ensure([topic := self.topic_of(state.table)])
+        facts = [
+            columns,
+            self._ports.topics.facts(topic).max_record_bytes,
+            self._policy.takes_dead_letters(state.table),
+        ]
+        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
     def message_encoder(self, topic: str) -> MessageEncoder:
         self._ports.topics.ensure([topic])
@@ -132,6 +148,17 @@ class SchemaManager:
     def _confirm(self, subject: str, schema: AvroSchema, schema_id: int | None) -> None:
         if schema_id is None or not self._ports.schemas.holds(subject, schema, schema_id):
             raise registry_lost(subject, schema_id)
+
+    def _ensure_topic(self, layout: Layout) -> TopicFacts:
+        with concerning(layout.table, SetupError):
+            self._ports.topics.ensure([layout.topic])
+            facts = self._ports.topics.facts(layout.topic)
+            if facts.compacted and not layout.message_key:
+                raise SetupError(
+                    f"{layout.table} has no key, and its topic {layout.topic} is compacted.",
+                    "Set the topic's cleanup.policy to delete, or give the table a key in format.message_keys.",
+                )
+        return facts
 
     def _register(self, old: TableState, state: TableState, layout: Layout, new: AvroSchemas) -> TableState:
         register = self._ports.schemas.register

@@ -1,6 +1,6 @@
 """Every start and every retry: fence, read what Kafka holds, set up if need be, and stream from the checkpoint."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from bridge.config import Config
@@ -10,11 +10,14 @@ from bridge.kafka.checkpoint import Checkpoint
 from bridge.pipeline import recovery
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.pipeline.loop import Pipeline
-from bridge.pipeline.ports import Database, NewSlot, StateStore, StoredState
+from bridge.pipeline.ports import Database, NewSlot, Ports, StateStore, StoredState
 from bridge.pipeline.replay_check import ReplayCheck
 from bridge.pipeline.router import allows_binary
 from bridge.pipeline.workspace import Workspace
+from bridge.tables.isolation import Hold
+from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
+from bridge.tables.tracker import TableTracker
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
         _preparing(config, database, stored, slot),
         stored.tables,
         database.server_encoding,
+        {},
     )
     commit_writer, tables = workspace.commit_writer, workspace.tables
     # Written before the slot is made, so that a slot with no checkpoint always means lost history.
@@ -70,7 +74,13 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
 
 
 def start(
-    config: Config, database: Database, stored: StoredState, run_id: str, *, text_only: bool
+    config: Config,
+    database: Database,
+    stored: StoredState,
+    run_id: str,
+    holds: Mapping[TableName, Hold],
+    *,
+    text_only: bool,
 ) -> Started:
     """Checks that the server continues the stored history, and streams on from there."""
     checkpoint = stored.streaming
@@ -85,10 +95,8 @@ def start(
     ports = database.resume(checkpoint)
     ports.topics.ensure_own()
     checkpoint = replace(checkpoint, timeline=server.timeline)
-    workspace = Workspace(config, ports, checkpoint, stored.tables, database.server_encoding)
-    wanted = workspace.tables.selection.wants
-    ports.topics.check_unchanged([state for name, state in stored.tables.items() if wanted(name)])
-    workspace.tables.apply_configuration()
+    workspace = Workspace(config, ports, checkpoint, stored.tables, database.server_encoding, holds)
+    _check_tables(ports, workspace.tables, holds)
 
     binary = _takes_binary(config, stored.tables.values()) and not text_only
     stream = database.stream(start_lsn, binary=binary)
@@ -96,6 +104,18 @@ def start(
         ReplayCheck(checkpoint.end_lsn, replay) if replay or start_lsn < checkpoint.end_lsn else None
     )
     return Started(Pipeline(config, workspace, stream, replay_check, run_id), workspace.commit_writer, binary)
+
+
+def _check_tables(ports: Ports, tables: TableTracker, holds: Mapping[TableName, Hold]) -> None:
+    wanted = [
+        state for name, state in tables.states.items() if state.captured and tables.selection.wants(name)
+    ]
+    for state in ports.topics.deleted(wanted):
+        tables.set_aside_or_raise(state, recovery.topic_deleted(state))
+    for name, hold in holds.items():
+        if (known := tables.states.get(name)) and known.captured and tables.is_held(name):
+            tables.put_on_hold(known, hold)
+    tables.apply_configuration()
 
 
 def _preparing(config: Config, database: Database, stored: StoredState, slot: NewSlot) -> Checkpoint:

@@ -1,5 +1,7 @@
 """Builds the parts that both setting up and streaming work with."""
 
+from collections.abc import Mapping
+
 from bridge.config import Config
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.pipeline.commit_writer import CommitWriter
@@ -11,6 +13,7 @@ from bridge.postgres.plugins import PLUGINS
 from bridge.records.types.codec import Options
 from bridge.records.types.encodings import python_encoding
 from bridge.records.writer import RecordWriter
+from bridge.tables.isolation import ErrorPolicy, Hold
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState
@@ -27,6 +30,7 @@ class Workspace:
         checkpoint: Checkpoint,
         states: dict[TableName, TableState],
         server_encoding: str,
+        holds: Mapping[TableName, Hold],
     ) -> None:
         hash_key = config.columns.hash_key
         options = Options(
@@ -37,12 +41,13 @@ class Workspace:
             hash_key=hash_key.get_secret_value().encode() if hash_key else b"",
         )
         selection = Selection(config, PLUGINS[checkpoint.plugin])
+        policy = ErrorPolicy(config, selection, holds)
         self.ports = ports
         self.commit_writer = CommitWriter(config.name, ports, checkpoint)
         self.writer = RecordWriter()
         self.position = Position(checkpoint.end_lsn, self.writer.transactions)
-        self.schemas = SchemaManager(options, selection, ports, states.values())
+        self.schemas = SchemaManager(options, selection, policy, ports, states.values())
         truncates = TruncateWriter(ports, self.schemas, self.writer, self.commit_writer.key)
         self.tables = TableTracker(
-            config, selection, ports.source, self.schemas, truncates, self.position, states.values()
+            config, selection, policy, ports.source, self.schemas, truncates, self.position, states.values()
         )

@@ -63,7 +63,7 @@ def lead(
     config: Config, instance: str, stance: Stance, pulse: Callable[[], None], waiting: Callable[[], None]
 ) -> Connection:
     """Returns the replication connection once it holds the lock. Put it under a `Lease`."""
-    application = f"walbridge {config.name} {instance}"[:63]
+    application = leader_application(config, instance)
     connection = connect(config, pulse, replication="database", application_name=application)
     try:
         with explained():
@@ -80,6 +80,10 @@ def leader(connection: Connection, config: Config) -> tuple[int, str] | None:
     """The process id and application name of the leader's connection."""
     with explained():
         return _holder(connection, _lock_key(config))
+
+
+def leader_application(config: Config, instance: str) -> str:
+    return f"walbridge {config.name} {instance}"[:63]
 
 
 def snapshot_application(config: Config) -> str:

@@ -122,7 +122,7 @@ cdef struct Transaction:
 cdef class CompiledTranscoder:
     """A `Transcoder`. Each call copies the tracker's state into C, and writes it back before Python needs it."""
 
-    cdef object twin, tracker, buffer
+    cdef object twin, writer, tracker, buffer
     cdef bint pglogical
     cdef dict bindings
 
@@ -144,7 +144,7 @@ cdef class CompiledTranscoder:
 
     def __cinit__(self, writer, plugin, encoding):
         self.twin = PythonTranscoder(writer, plugin, encoding)
-        self.tracker, self.buffer = writer.transactions, writer.buffer
+        self.writer, self.tracker, self.buffer = writer, writer.transactions, writer.buffer
         self.pglogical = plugin == "pglogical"
         self.bindings, self.tallies = {}, {}
 
@@ -177,6 +177,8 @@ cdef class CompiledTranscoder:
                 index += 1
                 # The twin handles no frame outside a transaction but a Begin, so this one was a Commit.
                 if stop_at_commit and self.tracker.transaction is None:
+                    return index
+                if self.writer.rejected:
                     return index
             return end
         finally:
@@ -470,6 +472,8 @@ cdef class CompiledTranscoder:
         plan.put_unchanged(out, after)
         put_overflow(out, overflow)
         put_overflow(out, before_overflow)
+        if out.size + (0 if key is None else len(key)) > plan.largest_record:
+            raise ValueError("a dead letter")
 
         # The row is sound; from here on the state changes.
         cdef Tally tally = self.tally(plan, 0 if key is None else (murmur2(key) & INT32_MAX) % plan.partitions)

@@ -151,6 +151,7 @@ cdef class Plan:
     cdef int key_start, identity_start, end
     cdef int width
     cdef uint32_t partitions
+    cdef int64_t largest_record
     cdef bint utf8
     cdef object table
     cdef str topic
@@ -302,7 +303,9 @@ cdef Plan compiled_plan(object route):
     plan = route.outputs[0].encoder.plan
     if plan.compiled is None:
         plan.compiled = Plan(plan)
-    return plan.compiled
+    cdef Plan compiled = plan.compiled
+    compiled.largest_record = INT64_MAX if route.dead_letters_above is None else route.dead_letters_above
+    return compiled
 
 
 cdef inline uint32_t murmur2(bytes key) noexcept:

@@ -8,6 +8,8 @@ from bridge.tables.schema import TableName
 
 Headers: TypeAlias = list[tuple[str, bytes]]
 
+# A record's share of a Kafka batch, beyond its key and value.
+RECORD_OVERHEAD = 128
 _SEED = 0x9747B28C
 _MULTIPLIER = 0x5BD1E995
 _UINT32 = 0xFFFFFFFF

@@ -49,10 +49,13 @@ class Route:
     table: TableName
     # The first is the main output, whose keys tell a snapshot which rows a change has replaced.
     outputs: tuple[Output, ...]
-    # For each cell of a row, whether a COPY sends it in binary.
+    # For each cell of a row, its column, and whether a COPY sends it in binary.
+    columns: tuple[str, ...]
     copy_formats: tuple[bool, ...]
-    # A snapshot of the table is under way, and must see each update that lacks a TOASTed value.
+    # A snapshot of the table is under way or due, and must see each update that lacks a TOASTed value.
     watched: bool = False
+    # If set, a row that cannot be encoded, or whose key and value take more bytes, is rejected and does not raise.
+    dead_letters_above: int | None = None
 
     def key(self, row: Row) -> bytes | None:
         return self.outputs[0].encoder.key(row)

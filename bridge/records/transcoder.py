@@ -25,7 +25,8 @@ class Transcoder(Protocol):
     def feed(self, frames: Sequence[Buffer], start: int, now_us: int, stop_at_commit: bool = False) -> int:
         """Handles Begin, Commit and the rows of bound relations. Returns the first index not handled.
 
-        On a watched route, an update that lacks a TOASTed value is not handled.
+        On a watched route, an update that lacks a TOASTed value is not handled. It also stops after a row that
+        the writer has rejected.
         """
 
     def write_copy_rows(self, route: Route, rows: Sequence[Buffer], marker: str, now_us: int) -> None: ...

@@ -38,6 +38,8 @@ class PythonTranscoder:
                 case Change():
                     if not self._write(event, now_us):
                         return index
+                    if self._writer.rejected:
+                        return index + 1
                 case Begin():
                     transactions.begin(event)
                 case Commit():

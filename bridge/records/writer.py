@@ -1,10 +1,11 @@
 """Sends a row along its route: stamps it, has it encoded, and puts the records into their batches."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
-from bridge.errors import ProtocolError
-from bridge.events import UNCHANGED, Change, Message, Row
-from bridge.records.batch import BatchBuffer, partition_for
+from bridge.errors import DataError, ProtocolError
+from bridge.events import UNCHANGED, Change, Message, Row, Update
+from bridge.records.batch import RECORD_OVERHEAD, BatchBuffer, partition_for
 from bridge.records.routes import Encoder, MessageEncoder, Output, Record, Route
 from bridge.records.transactions import Stamp, TransactionTracker
 
@@ -18,24 +19,51 @@ def check_change(route: Route, change: Change) -> None:
         raise ProtocolError(f"An old row of {route.table} lacks a TOASTed value.")
 
 
+class Rejected(NamedTuple):
+    """A row of which nothing was written, on a route that takes dead letters."""
+
+    route: Route
+    operation: str
+    old: Row | None
+    new: Row | None
+    stamp: Stamp
+    error: DataError
+
+
 class RecordWriter:
     """Writes decoded rows, truncates and messages into `buffer`. A row that raises has written nothing."""
 
     def __init__(self) -> None:
         self.transactions = TransactionTracker()
         self.buffer = BatchBuffer()
+        self.rejected: list[Rejected] = []
+
+    def take_rejected(self) -> list[Rejected]:
+        rejected, self.rejected = self.rejected, []
+        return rejected
 
     def write_change(self, route: Route, change: Change, now_us: int) -> None:
         self.transactions.require_transaction("a row")
         check_change(route, change)
-        if not self.transactions.muted:
+        if self.transactions.muted:
+            return
+        try:
             self._write(
                 route, lambda encoder, stamp: encoder.change(change, stamp), change.lsn, "false", now_us
             )
+        except DataError as error:
+            operation = "d" if change.new is None else "u" if isinstance(change, Update) else "c"
+            stamp = self.transactions.stamp("", change.lsn, "false", now_us)
+            self._reject(Rejected(route, operation, change.old, change.new, stamp, error))
 
     def write_snapshot_row(self, route: Route, row: Row, marker: str, now_us: int) -> None:
         lsn = None if marker == "incremental" else self.transactions.current.commit_lsn
-        self._write(route, lambda encoder, stamp: [encoder.snapshot_row(row, stamp)], lsn, marker, now_us)
+        try:
+            self._write(route, lambda encoder, stamp: [encoder.snapshot_row(row, stamp)], lsn, marker, now_us)
+        except DataError as error:
+            self._reject(
+                Rejected(route, "r", None, row, self.transactions.stamp("", lsn, marker, now_us), error)
+            )
 
     def write_truncate(self, route: Route, lsn: int, partitions: int, key: bytes | None, now_us: int) -> None:
         """Every one of the topic's `partitions` gets the record."""
@@ -62,6 +90,13 @@ class RecordWriter:
         batch.append(record.key, record.value)
         batch.count(record.operation)
 
+    def _reject(self, rejected: Rejected) -> None:
+        if rejected.route.dead_letters_above is None:
+            rejected.error.table = rejected.route.table
+            raise rejected.error
+        # Its frames hold the encoded row.
+        self.rejected.append(rejected._replace(error=DataError(rejected.error.cause)))
+
     def _write(
         self,
         route: Route,
@@ -75,6 +110,10 @@ class RecordWriter:
             stamp = self.transactions.stamp(output.topic, lsn, marker, now_us)
             stamp = stamp._replace(total_order=stamp.total_order + len(encoded))
             encoded += [(output, record) for record in encode(output.encoder, stamp)]
+        size = max((len(record.key or b"") + len(record.value) for _, record in encoded), default=0)
+        if route.dead_letters_above is not None and size > route.dead_letters_above:
+            size, limit = size + RECORD_OVERHEAD, route.dead_letters_above + RECORD_OVERHEAD
+            raise DataError(f"The record takes {size} bytes, and the limit is {limit}.")
         for output, record in encoded:
             self.transactions.count(output.topic)
             batch = self.buffer.batch(route.table, output.topic, partition_for(record.key, output.partitions))

@@ -20,6 +20,7 @@ from bridge.runtime.connections import open_connections
 from bridge.runtime.database import LeaderDatabase
 from bridge.runtime.prepare import Handover
 from bridge.runtime.process import ProcessState
+from bridge.tables.lifecycle import Status
 from bridge.tables.lookup import choose
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
@@ -60,8 +61,9 @@ def drop(config: Config) -> None:
 
 
 def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:
-    """The captured tables that a command's arguments name."""
-    return [states[name] for name in choose(patterns, [name for name in states if states[name].captured])]
+    """The tables that a command's arguments name, among those that are captured or set aside."""
+    known = [name for name, state in states.items() if state.captured or state.status is Status.SET_ASIDE]
+    return [states[name] for name in choose(patterns, known)]
 
 
 def prepared_state(config: Config) -> tuple[Checkpoint, dict[TableName, TableState]]:

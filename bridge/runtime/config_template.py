@@ -47,6 +47,11 @@ profile = "native"
 # "never" leaves out the rows that the tables already have.
 mode = "initial"
 
+[errors]
+# One table or one row does not stop the others. `walbridge status` shows what waits. Or "stop", for either.
+table = "isolate"
+record = "dead_letter"
+
 [mirror]
 # Where `walbridge mirror` keeps its Iceberg tables.
 warehouse = "./warehouse"

@@ -119,6 +119,7 @@ def open_connections(
         )
         store = KafkaStateStore(StateReader(clients, topics), publisher, lease)
         stored = startup.recover(config, store, server, trusting=trusting)
+        process_state.has_fenced = True
         registry.finish_override()
         if trusting and stored.streaming and store.last_commit:
             _check_registry(config, registry, store.last_commit.schema_id)

@@ -8,6 +8,7 @@ from bridge.monitoring.stats import Phase, Stats
 from bridge.pipeline.output import Committed
 from bridge.pipeline.ports import StoredState
 from bridge.pipeline.recovery import SlotUsage
+from bridge.tables.isolation import Hold
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
@@ -29,6 +30,9 @@ class ProcessState:
         # Has led at some time, and has streamed at some time.
         self.has_led = has_led
         self.has_streamed = False
+        # Has found the topics to be this database's, and shut out their earlier writers.
+        self.has_fenced = False
+        self.holds: dict[TableName, Hold] = {}
         # Has committed or stood by since the last retry, which shows that the trouble before it had passed.
         self.has_recovered = False
         # A type with no binary decoder has turned up.

@@ -2,16 +2,20 @@
 
 import logging
 import random
+from contextlib import suppress
 
 import tenacity
 
 from bridge.config import Config
 from bridge.credentials.rotation import RotationGrace
-from bridge.errors import DataError, TextValuesNeeded, Unavailable
+from bridge.errors import BridgeError, DataError, Fenced, TextValuesNeeded, Unavailable
+from bridge.kafka.stops import record_stop
 from bridge.postgres.leadership import Stance
 from bridge.runtime.connections import open_connections
 from bridge.runtime.process import ProcessState, Stopped
 from bridge.runtime.session import stream_changes
+from bridge.runtime.status import other_leader
+from bridge.tables.isolation import TableFailed
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +36,9 @@ def run_bridge(
             stream_changes(connections, until_caught_up=until_caught_up)
 
     def worth_retrying(error: BaseException) -> bool:
+        if isinstance(error, TableFailed):
+            process_state.holds[error.held_table] = error.hold
+            return True
         if isinstance(error, TextValuesNeeded):
             if process_state.needs_text or config.postgres.values == "binary":
                 raise DataError(error.cause, 'Set postgres.values = "text".')
@@ -69,3 +76,23 @@ def run_bridge(
         retrying(attempt)
     except Stopped:
         log.info("stopped")
+    except Exception as error:
+        if process_state.has_fenced and not isinstance(error, Fenced):
+            _explain_stop(config, process_state.instance, error)
+        raise
+
+
+def _explain_stop(config: Config, instance: str, error: Exception) -> None:
+    """Leaves the cause in Kafka, for `status` and `doctor`."""
+    with suppress(BridgeError):
+        # Writing it would fence an instance that has taken over meanwhile, and that one says why if it stops.
+        if other_leader(config, instance):
+            return
+    if not isinstance(error, BridgeError):
+        error = BridgeError(
+            f"An internal error: {type(error).__name__}.", "The bridge's log has the details."
+        )
+    try:
+        record_stop(config, error.cause, error.remedy)
+    except BridgeError as failure:
+        log.warning("the stop could not be recorded", extra={"why": failure.cause})

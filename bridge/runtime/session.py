@@ -22,7 +22,9 @@ def stream_changes(connections: Connections, *, until_caught_up: bool) -> None:
     database, stored = LeaderDatabase(connections), connections.stored
     if not stored.streaming:
         stored = startup.set_up(config, database, stored)
-    started = startup.start(config, database, stored, secrets.token_hex(8), text_only=process.needs_text)
+    started = startup.start(
+        config, database, stored, secrets.token_hex(8), process.holds, text_only=process.needs_text
+    )
     pipeline, capture = started.pipeline, database.capture
     process.resumed(stored)
     if not process.has_streamed:

@@ -9,7 +9,7 @@ from bridge.kafka.state import read_state
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
 from bridge.postgres.connection import connect
-from bridge.postgres.leadership import leader
+from bridge.postgres.leadership import leader, leader_application
 from bridge.tables.state import TableState
 
 
@@ -20,6 +20,7 @@ def gather_status(config: Config) -> dict[str, Any]:
         usage = slots.slot_usage(connection, config.slot)[1]
         running = leader(connection, config) is not None
     last = checkpoint.last_transaction if checkpoint else None
+    stop = checkpoint.last_stop if checkpoint else None
     return {
         "name": config.name,
         "phase": checkpoint.phase if checkpoint else "not set up",
@@ -38,8 +39,15 @@ def gather_status(config: Config) -> dict[str, Any]:
         "checkpoint": checkpoint
         and {
             "lsn": format_lsn(checkpoint.end_lsn),
-            "written_at": _moment(checkpoint.written_at),
-            "source_commit_at": last and _moment(last.commit_time),
+            "written_at": moment(checkpoint.written_at),
+            "source_commit_at": last and moment(last.commit_time),
+        },
+        "last_stop": stop
+        and {
+            "at": moment(stop.at),
+            "cause": stop.cause,
+            "remedy": stop.remedy,
+            "resumed": not (checkpoint and checkpoint.unresolved_stop),
         },
         "tables": [table_status(state) for _, state in sorted(states.items()) if not state.dropped],
     }
@@ -52,16 +60,24 @@ def table_status(state: TableState) -> dict[str, Any]:
         "topic": state.topic and state.topic.name,
         "state": "snapshot" if state.wants_snapshot else state.status.value,
         "incomplete": state.incomplete,
+        "dead_letters": state.unmended.count if state.unmended else 0,
         "snapshot": {"rows_done": progress.rows_done, "rows_estimated": progress.rows_estimated}
         if state.wants_snapshot
         else None,
     }
 
 
-def _moment(microseconds: int) -> str:
+def moment(microseconds: int) -> str:
     return datetime.fromtimestamp(microseconds / 1e6, UTC).isoformat(timespec="milliseconds")
 
 
 def is_running(config: Config) -> bool:
     with closing(connect(config)) as connection:
         return leader(connection, config) is not None
+
+
+def other_leader(config: Config, instance: str) -> bool:
+    """A connection that this instance has just closed may still hold the lead for a moment."""
+    with closing(connect(config)) as connection:
+        holder = leader(connection, config)
+    return holder is not None and holder[1] != leader_application(config, instance)

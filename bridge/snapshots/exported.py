@@ -78,8 +78,10 @@ class ExportedSnapshots:
     def _read_table(self, name: TableName, lsn: int) -> Generator[None, None, None]:
         tables, reader = self._tables, self._reader
         state = tables.settled(name)
+        if not state.captured:
+            return
         resumable = can_use_watermarks(state)
-        progress = replace(state.progress, cursor=None, rows_done=0)
+        progress = replace(state.progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
         request, route = reader.request(state, exported=True, limit=reader.chunk_rows if resumable else None)
         while True:
             chunk = reader.source.open_chunk(replace(request, after=progress.cursor))

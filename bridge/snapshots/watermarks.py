@@ -92,6 +92,7 @@ class WatermarkSnapshots:
         if job is None and (name := self._next_table()):
             writers = self._source.writers(self._tables.states[name].schema)
             job = self._job = _Job(name, min(_FIRST_CHUNK_ROWS, self._reader.chunk_rows), writers)
+            job.swept = self._progress(name).only_revisit
         if job is None:
             return
         if job.writers:
@@ -126,7 +127,7 @@ class WatermarkSnapshots:
         if change in ("added", "incomplete") or not new.wants_snapshot:
             self._job = None
         elif job.held and old and old.becoming(Status.SNAPSHOT) != new.becoming(Status.SNAPSHOT):
-            # The chunk was read in a schema that no longer holds.
+            # The chunk was read in a schema that no longer holds, or before a change that became a dead letter.
             job.held = job.awaited_mark = None
 
     def on_watermark(self, label: str) -> None:
@@ -152,13 +153,20 @@ class WatermarkSnapshots:
         old = dict(zip(names, change.old or (), strict=False))
         new = dict(zip(names, change.new or (), strict=False))
         self._reader.writer.write_change(route, change, self._reader.now_us)
+        if self._reader.writer.rejected:
+            # Its dead letter has the row's new key, which is all that mending needs.
+            self.publish()
+            return
         state = self._tables.states[table]
         if change.old_is_whole or not can_use_watermarks(state):
             return
         new |= {name: old[name] for name in state.schema.key if new[name] is UNCHANGED}
         key = route.key(tuple(new.values()))
         if change.old and key != route.key(change.old):
-            self._revisit(state, self._key_text(state, old), self._key_text(state, new))
+            old_key, new_key = self._key_text(state, old), self._key_text(state, new)
+            self._tables.key_moved(table, old_key, new_key)
+            if state.wants_snapshot:
+                self._revisit(state, old_key, new_key)
             return
         held = self._held(table)
         row = self._row_of(held, key) if held else None
@@ -247,6 +255,7 @@ class WatermarkSnapshots:
             self.publish()
         for row in held.merged.values():
             self._reader.writer.write_snapshot_row(held.route, row, "incremental", self._reader.now_us)
+        self.publish()
         progress = self._progress(job.table)
         revisited = set(held.request.revisit) - held.moved
         progress = replace(
@@ -275,7 +284,7 @@ class WatermarkSnapshots:
         table = state.table
         progress = self._progress(table)
         job = self._job if self._job and self._job.table == table else None
-        if job and job.swept and old_key not in progress.revisit:
+        if (job.swept if job else progress.only_revisit) and old_key not in progress.revisit:
             return
         if job and job.held:
             job.held.moved.add(new_key)
@@ -283,7 +292,9 @@ class WatermarkSnapshots:
         if len(revisit) <= _MOST_REVISITS:
             self._tables.snapshot_advanced(table, replace(progress, revisit=revisit))
             return
-        self._tables.snapshot_advanced(table, replace(progress, cursor=None, revisit=(), rows_done=0))
+        self._tables.snapshot_advanced(
+            table, replace(progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
+        )
         if job:
             self._job = None
 

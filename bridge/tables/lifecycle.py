@@ -9,6 +9,8 @@ class Status(Enum):
     DROPPED = "dropped"
     # It cannot be captured as it is.
     REFUSED = "refused"
+    # An error keeps it from going on. Its changes are skipped, and it is read again once the cause is gone.
+    SET_ASIDE = "set aside"
     # Its topic has no rows yet, so its changes are left to the first snapshot.
     FIRST_SNAPSHOT = "first snapshot"
     # Its changes are published, and a snapshot is queued or running.
@@ -21,7 +23,16 @@ class Status(Enum):
 
 # These words are stored, in catalog records and manifests.
 TableChange: TypeAlias = Literal[
-    "added", "altered", "dropped", "refused", "incomplete", "snapshot_progress", "snapshot_done", "refreshed"
+    "added",
+    "altered",
+    "dropped",
+    "refused",
+    "set_aside",
+    "incomplete",
+    "dead_letter",
+    "snapshot_progress",
+    "snapshot_done",
+    "refreshed",
 ]
 # Changes that are neither logged nor listed in a manifest. "refreshed" is only the bridge's own bookkeeping.
 QUIET_CHANGES = ("snapshot_progress", "refreshed")
@@ -39,8 +50,10 @@ _TRANSITIONS: dict[TableChange, tuple[frozenset[Status], set[Status] | frozenset
     "altered":           (CAPTURED,                _SAME),
     "refreshed":         (ANY,                     _SAME),
     "incomplete":        (PUBLISHED,               {Status.SNAPSHOT, Status.INCOMPLETE}),
+    "dead_letter":       (CAPTURED,                CAPTURED - {Status.STREAMING}),
     "snapshot_progress": (WANTS_SNAPSHOT,          {Status.SNAPSHOT}),
-    "snapshot_done":     (WANTS_SNAPSHOT,          {Status.STREAMING}),
+    "snapshot_done":     (WANTS_SNAPSHOT,          {Status.STREAMING, Status.INCOMPLETE}),
+    "set_aside":         (ANY,                     {Status.SET_ASIDE}),
     "refused":           (ANY,                     {Status.REFUSED}),
     "dropped":           (ANY - {Status.DROPPED},  {Status.DROPPED}),
 }

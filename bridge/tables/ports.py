@@ -30,6 +30,9 @@ class Destinations(Protocol):
     def is_settled(self, state: TableState) -> bool:
         """Whether the registry has confirmed the state's schemas since the bridge connected."""
 
+    def conditions(self, state: TableState) -> str:
+        """Changes with whatever could let a row through that failed."""
+
     def ensure_topics(self, names: Collection[str]) -> None: ...
 
     def topic_today(self, name: str) -> Topic: ...

@@ -17,8 +17,23 @@ class SnapshotProgress:
     cursor: tuple[str, ...] | None = None
     # Keys behind the cursor to read again: their rows moved there without a TOASTed value.
     revisit: tuple[tuple[str, ...], ...] = ()
+    # Nothing but `revisit` is to be read.
+    only_revisit: bool = False
     rows_done: int = 0
     rows_estimated: int = 0
+
+
+@dataclass(frozen=True)
+class Unmended:
+    """The dead letters of a table whose rows have not been read again."""
+
+    # The commit LSN of the first.
+    since_lsn: int
+    count: int = 0
+    # As text. None where only a snapshot of the whole table will do.
+    keys: tuple[tuple[str, ...], ...] | None = ()
+    # One of them stands for a row's removal, so that snapshot starts with a truncate record.
+    reset: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,11 +65,18 @@ class TableState:
     # Why it is refused, with the SQL that mends it, or why its topic lacks rows.
     reason: str = ""
     progress: SnapshotProgress = field(default_factory=SnapshotProgress)
+    unmended: Unmended | None = None
+    # For a table that a row has set aside, the conditions then. Under the same ones it would fail again.
+    failed_under: str = ""
 
     def becoming(
         self, status: Status, reason: str = "", progress: SnapshotProgress | None = None
     ) -> "TableState":
-        return replace(self, status=status, reason=reason, progress=progress or SnapshotProgress())
+        unmended = self.unmended if status in (Status.SNAPSHOT, Status.INCOMPLETE) else None
+        progress = progress or SnapshotProgress()
+        return replace(
+            self, status=status, reason=reason, progress=progress, unmended=unmended, failed_under=""
+        )
 
     @property
     def table(self) -> TableName:

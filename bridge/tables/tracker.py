@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bridge.config import Config
-from bridge.errors import SetupError
+from bridge.errors import BridgeError, SetupError
+from bridge.tables import dead_letters
 from bridge.tables.comparing import outline, relation_ids, republished, structure
 from bridge.tables.drift import Drift, drift, is_empty, rewritten_key
+from bridge.tables.isolation import ErrorPolicy, Hold, reason_for
 from bridge.tables.lifecycle import PUBLISHED, QUIET_CHANGES, Status, TableChange, check_transition
 from bridge.tables.ports import Definitions, Destinations, EventPosition, Truncates
 from bridge.tables.schema import Layout, TableName, TableSchema
@@ -17,7 +19,12 @@ from bridge.tables.state import SnapshotProgress, TableEvent, TableState
 
 log = logging.getLogger(__name__)
 
-_LOG_LEVELS = {"refused": logging.ERROR, "incomplete": logging.WARNING}
+_LOG_LEVELS = {
+    "refused": logging.ERROR,
+    "set_aside": logging.ERROR,
+    "dead_letter": logging.ERROR,
+    "incomplete": logging.WARNING,
+}
 
 
 class Transition(NamedTuple):
@@ -33,6 +40,7 @@ class TableTracker:
         self,
         config: Config,
         selection: Selection,
+        policy: ErrorPolicy,
         definitions: Definitions,
         destinations: Destinations,
         truncates: Truncates,
@@ -40,10 +48,13 @@ class TableTracker:
         states: Iterable[TableState],
     ) -> None:
         self.selection = selection
+        self.policy = policy
         self.states: dict[TableName, TableState] = {}
         # Topics that do not add up to their tables, and tables that want a snapshot, oldest first.
         self.incomplete: dict[str, None] = {}
         self.to_snapshot: dict[TableName, None] = {}
+        # Tables that are set aside, and how often someone has asked for each to be tried again.
+        self.aside: dict[TableName, int] = {}
         # For the open Kafka transaction.
         self.events: list[TableEvent] = []
         self._transitions: list[Transition] = []
@@ -71,7 +82,7 @@ class TableTracker:
         return None if name is None else self.states[name]
 
     def settled(self, name: TableName) -> TableState:
-        """The state, with schemas that the registry is known to have."""
+        """The state, with schemas that the registry is known to have. The table may be set aside instead."""
         state = self.states[name]
         if not self._destinations.is_settled(state):
             self.accept(state.schema, by_trigger=True)
@@ -134,10 +145,19 @@ class TableTracker:
             state = replace(old, schema=self.selection.lasting(schema)).becoming(Status.REFUSED, refusal)
             if state != old:
                 self._put(state, "refreshed" if refusal == old.refusal else "refused")
-        elif old.captured and old.schema.id == schema.id:
-            self._alter(old, self._destinations.layout(schema), by_trigger)
+            return
+        current, is_same = replace(old, schema=self.selection.lasting(schema)), old.schema.id == schema.id
+        if old.status is Status.SET_ASIDE and is_same:
+            if current != old:
+                self._put(current, "refreshed")
+        elif hold := self.policy.hold(schema.table, self._position.of_next_event()[0]):
+            self.put_on_hold(current, hold)
         else:
-            self._add(old, self._destinations.layout(schema), by_trigger)
+            step = self._alter if old.captured and is_same else self._add
+            try:
+                step(old, self._destinations.layout(schema), by_trigger)
+            except BridgeError as error:
+                self.set_aside_or_raise(current, error)
 
     def forget(self, relation_id: int, *, maybe_attached: bool) -> None:
         state = self.owner_of(relation_id)
@@ -171,6 +191,9 @@ class TableTracker:
     ) -> None:
         """Unless `now`, the table waits for someone to ask. A snapshot that is under way starts over."""
         state = self.states.get(name)
+        if state and state.status is Status.SET_ASIDE:
+            self.aside[name] += 1
+            self._put(replace(state, failed_under=""), "refreshed")
         if state is None or state.status not in PUBLISHED:
             return
         if not state.schema.key:
@@ -184,24 +207,82 @@ class TableTracker:
                 where=progress.where if same_rows else None,
             )
         status = Status.SNAPSHOT if now or state.wants_snapshot else Status.INCOMPLETE
+        if state.unmended and status is Status.SNAPSHOT and progress.where is None:
+            # This snapshot reads the dead letters' rows too.
+            progress = replace(progress, reset=progress.reset or state.unmended.reset)
+            state = replace(state, unmended=None)
         self._put(state.becoming(status, reason, progress), "incomplete")
+
+    def dead_lettered(self, name: TableName, key: tuple[str, ...] | None, lsn: int, *, reset: bool) -> None:
+        state = self.states[name]
+        change: TableChange = "refreshed" if state.unmended else "dead_letter"
+        self._put(dead_letters.with_dead_letter(state, key, lsn, reset=reset), change)
+
+    def key_moved(self, name: TableName, old: tuple[str, ...], new: tuple[str, ...]) -> None:
+        if (state := dead_letters.with_moved_key(self.states[name], old, new)) != self.states[name]:
+            self._put(state, "refreshed")
+
+    def mend(self, name: TableName) -> None:
+        if (state := self.states.get(name)) and state.unmended:
+            self.want_snapshot(name, "its dead letters are being mended", dead_letters.mending(state))
+
+    def set_aside_or_raise(self, state: TableState, error: BridgeError) -> None:
+        if error.table != state.table or not self.policy.may_set_aside(state):
+            raise error
+        self._put(state.becoming(Status.SET_ASIDE, reason_for(error)), "set_aside")
+
+    def put_on_hold(self, state: TableState, hold: Hold) -> None:
+        conditions = self._destinations.conditions(state) if hold.is_row else ""
+        self._put(
+            replace(state.becoming(Status.SET_ASIDE, hold.reason), failed_under=conditions), "set_aside"
+        )
+
+    def is_held(self, name: TableName) -> bool:
+        return self.policy.hold(name, self._position.of_next_event()[0]) is not None
+
+    def keep_aside(self, name: TableName, error: BridgeError) -> None:
+        """The table was tried again, and failed."""
+        state = self.states[name]
+        if error.table != name:
+            raise error
+        # The first message about a cause is the best: only then was the earlier schema known.
+        if not state.reason.endswith(reason_for(BridgeError(error.remedy))):
+            self._put(replace(state, reason=reason_for(error)), "set_aside")
+
+    def readmit(self, name: TableName) -> None:
+        """Its changes are published again, and a snapshot replaces what its topic holds."""
+        old = self.states[name]
+        layout = self._destinations.layout(old.schema)
+        state = self._destinations.settle(old, layout)
+        if state.topic and state.topic.id != (today := self._destinations.topic_today(layout.topic)).id:
+            state = replace(state, topic=today)
+        progress = SnapshotProgress(reset=old.value_schema_id is not None or not old.schema.key)
+        self._put(
+            state.becoming(Status.SNAPSHOT, "changes were skipped while it was set aside", progress), "added"
+        )
 
     def snapshot_advanced(self, name: TableName, progress: SnapshotProgress) -> None:
         self._put(replace(self.states[name], status=Status.SNAPSHOT, progress=progress), "snapshot_progress")
 
     def snapshot_done(self, name: TableName) -> None:
-        self._put(self.states[name].becoming(Status.STREAMING), "snapshot_done")
+        state = self.states[name]
+        done = dead_letters.waiting_for_mend(state) if state.unmended else state.becoming(Status.STREAMING)
+        self._put(done, "snapshot_done")
 
     def snapshot_failed(self, name: TableName, error: SetupError) -> None:
-        """A bad `--where` must not stop every table, again after each restart. Any other failure does."""
+        """A bad `--where` must not stop every table, again after each restart. Nor need any other failure."""
         state = self.states[name]
         if state.progress.where is None:
-            raise error
+            error.table = name
+            self.set_aside_or_raise(state, error)
+            return
         why = f"its snapshot failed: {error.cause}"
         self._put(state.becoming(Status.INCOMPLETE, why, state.progress), "incomplete")
 
     def truncate(self, name: TableName, lsn: int) -> None:
         state = self.settled(name)
+        if not state.captured:
+            return
         self._truncates.write(state, lsn)
         if state.topic and (topic := self._destinations.topic_today(state.topic.name)) != state.topic:
             # No earlier record counts any more, so keys may now spread over partitions that were added.
@@ -243,6 +324,10 @@ class TableTracker:
             self.to_snapshot[name] = None
         else:
             self.to_snapshot.pop(name, None)
+        if state.status is Status.SET_ASIDE:
+            self.aside.setdefault(name, 0)
+        else:
+            self.aside.pop(name, None)
 
     def _drop(self, name: TableName) -> None:
         if not self.states[name].dropped:

@@ -65,8 +65,26 @@ groups:
           summary: "{{ $labels.bridge }} does not capture {{ $labels.table }}."
           runbook_url: docs/runbooks.md#walbridgetablerefused
 
+      - alert: WalbridgeTableSetAside
+        expr: max by (namespace, bridge, table) (walbridge_table_set_aside) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.bridge }} skips the changes of {{ $labels.table }} because of an error."
+          runbook_url: docs/runbooks.md#walbridgetablesetaside
+
+      - alert: WalbridgeDeadLetters
+        expr: max by (namespace, bridge, table) (walbridge_table_dead_letters) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} record(s) of {{ $labels.table }} could not be published by {{ $labels.bridge }}."
+          runbook_url: docs/runbooks.md#walbridgedeadletters
+
       - alert: WalbridgeSnapshotNeeded
-        expr: max by (namespace, bridge, table) (walbridge_table_incomplete unless walbridge_snapshot_rows_done) == 1
+        expr: >-
+          max by (namespace, bridge, table)
+          (walbridge_table_incomplete unless walbridge_snapshot_rows_done unless walbridge_table_dead_letters) == 1
         for: 15m
         labels: {severity: warning}
         annotations:

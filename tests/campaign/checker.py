@@ -85,6 +85,8 @@ def _place(evidence, findings):
             if record.value:
                 yield _Seen(table, record.partition, batch, record.value)
     for place, listed in ranges.items():
+        if place[0] not in evidence.topics.values():
+            continue
         for start, end, records, batch in listed:
             if not records == end - start == counts[place, batch]:
                 detail = (

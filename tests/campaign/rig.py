@@ -14,8 +14,8 @@ from bridge.config import load_config
 from bridge.errors import Unavailable
 from bridge.local.stack import KafkaCluster, Stack
 from bridge.runtime import admin
-from bridge.runtime.snapshots import request_snapshots
-from tests.campaign import evidence, workload
+from bridge.runtime.snapshots import send_requests, snapshot_requests
+from tests.campaign import evidence, trouble, workload
 from tests.support.bridge import Bridge
 from tests.support.proxy import Proxy
 from tests.support.stack import TEST_SETTINGS, new_database
@@ -91,7 +91,11 @@ class Rig:
             servers.kafka.bootstrap_servers,
             servers.registry.url,
             name,
-            postgres={"plugin": plugin, "insert_only": workload.INSERT_ONLY},
+            postgres={
+                "plugin": plugin,
+                "tables": ["public.*", "trouble.*"],
+                "insert_only": workload.INSERT_ONLY,
+            },
             kafka={"partitions": 3},
         )
         self.instances = {f"{name}_{number}": None for number in range(instances)}
@@ -107,7 +111,8 @@ class Rig:
             contextlib.closing(cls(servers, plugin, dsn, instances)) as rig,
         ):
             rig.bridge.configure(**settings)
-            rig.bridge.sql(workload.SCHEMA)
+            rig.bridge.configure(**trouble.SETTINGS)
+            rig.bridge.sql(workload.SCHEMA, trouble.SCHEMA)
             for role in rig.instances:
                 rig.bridge.sql(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{rig._password}'")
                 rig.launch(role)
@@ -162,7 +167,7 @@ class Rig:
         def complete():
             time.sleep(0.2)
             with contextlib.suppress(Unavailable):
-                return all(table["state"] != "snapshot" for table in self.bridge.status()["tables"])
+                return all(table["state"] == "streaming" for table in self.bridge.status()["tables"])
 
         self.wait(complete, "the snapshots")
 
@@ -174,7 +179,7 @@ class Rig:
         def request(table, reset):
             with contextlib.suppress(Unavailable):
                 chosen = admin.matching_tables(states, [f"public.{table}"])
-                request_snapshots(config, checkpoint, chosen, where=None, reset=reset)
+                send_requests(config, checkpoint, snapshot_requests(config, chosen, where=None, reset=reset))
 
         return request
 

@@ -9,9 +9,11 @@ from itertools import cycle
 
 import psutil
 
+from bridge.runtime.admin import prepared_state
 from tests.campaign.checker import Finding, check
 from tests.campaign.faults import WEIGHTS, Faults
 from tests.campaign.rig import SHORT_TIMEOUTS, Rig, Servers
+from tests.campaign.trouble import Trouble
 from tests.campaign.workload import Workload
 
 _ROUND_FAULTS = 125
@@ -39,9 +41,12 @@ class Report:
                 "changes": len(changes),
                 "Kafka transactions": len(evidence.manifests),
                 "snapshots finished": events.count("snapshot_done"),
+                "tables set aside": events.count("set_aside"),
+                "tables with dead letters": events.count("dead_letter"),
                 **{name: workload.done[name] for name in ("rollbacks", "DDL")},
             }
         )
+        return evidence
 
 
 def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
@@ -54,10 +59,12 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
         for goal, plugin in zip(range(round_size, faults + round_size, round_size), cycle(plugins)):
             with Rig.running(servers, plugin, instances=2, settings=SHORT_TIMEOUTS) as rig:
                 request = rig.snapshot_requester()
+                trouble = Trouble(rig.bridge, prepared_state(rig.bridge.config)[0])
                 with Workload(rig.bridge.dsn, chance.random(), request_snapshot=request) as workload:
                     injector = Faults(rig, workload, chance)
                     while report.faults < min(goal, faults) and time.monotonic() < deadline:
                         time.sleep(chance.uniform(0, 0.2))
+                        trouble.now_and_then(chance)
                         fault = untried[0] if untried else chance.choices(list(WEIGHTS), WEIGHTS.values())[0]
                         name, started = fault.__name__.replace("_", " "), time.monotonic()
                         hit = fault(injector)
@@ -69,7 +76,9 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
                             say(
                                 f"{report.faults:4}/{faults} {plugin}: {name}, {report.recoveries[name][-1]:.1f} s"
                             )
-                report.examine(rig, workload)
+                trouble.cure()
+                evidence = report.examine(rig, workload)
+                report.findings += trouble.check(evidence.manifests)
             say(f"Checked: {len(report.findings)} findings in {report.figures['changes']:,} changes so far")
             if report.findings or time.monotonic() > deadline:
                 break

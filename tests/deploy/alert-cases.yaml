@@ -123,6 +123,26 @@ tests:
         expr: *firing
         exp_samples: []
 
+  # A table is set aside until 10m. Another has dead letters, which call for mending and not for a snapshot.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_table_set_aside{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x10 stale
+      - series: 'walbridge_table_dead_letters{namespace="data",bridge="shop",table="public.u"}'
+        values: 2x30
+      - series: 'walbridge_table_incomplete{namespace="data",bridge="shop",table="public.u"}'
+        values: 1x30
+    promql_expr_test:
+      - eval_time: 8m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeTableSetAside"}', value: 1}
+          - {labels: '{alertname="WalbridgeDeadLetters"}', value: 1}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeDeadLetters"}', value: 1}
+
   # An incomplete table with no snapshot under way.
   - interval: 1m
     input_series:

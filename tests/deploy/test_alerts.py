@@ -12,6 +12,7 @@ from bridge.monitoring.stats import Stats
 from bridge.pipeline.recovery import SlotUsage
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
+from bridge.tables.state import Unmended
 from tests.deploy.chart import PRODUCTION, render
 from tests.deploy.tools import ROOT, attempt, promtool, run
 from tests.monitoring.samples import ORDERS, config_listening_on, scrape, state
@@ -34,6 +35,8 @@ def served() -> set[str]:
     stats.tables = {
         ORDERS: state(status=Status.SNAPSHOT, reason="new"),
         TableName("a", "b"): state(status=Status.REFUSED, reason="no key"),
+        TableName("a", "c"): state(status=Status.SET_ASIDE, reason="refused"),
+        TableName("a", "d"): state(status=Status.INCOMPLETE, reason="too large", unmended=Unmended(1, 2)),
     }
     with (
         serving(config_listening_on("127.0.0.1:0"), stats) as port,

@@ -12,7 +12,7 @@ from bridge.local.stack import PostgresServer
 from bridge.postgres import chunks
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime import admin
-from bridge.runtime.snapshots import request_snapshots
+from bridge.runtime.snapshots import send_requests, snapshot_requests
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for
 
@@ -25,7 +25,9 @@ DOCUMENTS = (
 def ask_for_snapshot(bridge, table, where=None):
     checkpoint, states = admin.prepared_state(bridge.config)
     tables = admin.matching_tables(states, [table])
-    request_snapshots(bridge.config, checkpoint, tables, where=where, reset=where is None)
+    send_requests(
+        bridge.config, checkpoint, snapshot_requests(bridge.config, tables, where=where, reset=where is None)
+    )
 
 
 def reads(bridge, table):

@@ -9,9 +9,9 @@ from typing import Any
 from bridge.kafka import formats
 from tests.simulation.consumer import Envelope, Replica, read_avro, read_envelope
 from tests.simulation.database import Action, Database
-from tests.simulation.kafka import CATALOG, COMMITS, Record, Registry
+from tests.simulation.kafka import CATALOG, COMMITS, DEAD_LETTERS, Record, Registry
 from tests.simulation.scenario import NAME, Scenario, topic_of
-from tests.simulation.tables import Values
+from tests.simulation.tables import Values, has_huge
 
 _MESSAGES = formats.message_topic(NAME)
 _NOT_YET = 1 << 64
@@ -52,9 +52,13 @@ class Checker:
         self._progress = {topic: _Progress() for topic in self._tables}
         # A table's changes are left to its first snapshot, and are due from that snapshot's position on.
         self._due_from: dict[str, int] = {}
+        self._aside: set[str] = set()
 
     def first_snapshots_began(self) -> bool:
         return self._last["phase"] == "streaming" and _NOT_YET not in self._due_from.values()
+
+    def waits_for_readmission(self) -> bool:
+        return bool(self._aside)
 
     def check_feedback(self, lsn: int) -> None:
         require(lsn <= self._last["end_lsn"], "feedback: beyond the committed checkpoint", lsn, self._last)
@@ -69,16 +73,20 @@ class Checker:
         manifest = self._check_manifest(records, data)
         last, self._last = self._last, manifest
         if manifest["phase"] != "streaming":
-            self.slot_lost = False
+            self.slot_lost, self._aside = False, set()
             return
         end = manifest["end_lsn"]
-        envelopes = self._check_positions(data)
+        envelopes = self._check_positions([record for record in data if record.topic != DEAD_LETTERS])
+        letters = [read_avro(self._schemas, record.value) for record in data if record.topic == DEAD_LETTERS]
         if last["phase"] == "streaming":
             require(end >= last["end_lsn"], "manifest: end_lsn fell", last, manifest)
-            self._check_changes(envelopes, manifest, last["end_lsn"])
+            self._check_changes(envelopes, letters, manifest, last["end_lsn"])
         else:
             tables = self._database.state_at(end).values()
             self._due_from = {topic_of(table.name): _NOT_YET for table in tables if table.kind != "refused"}
+            self._seen["a table with earlier rows is refused at a rebuild"] += any(
+                table.kind == "refused" and self._replicas[topic_of(table.name)].rows for table in tables
+            )
         self._replay(envelopes, manifest["tables"])
         self._check_state(manifest)
 
@@ -124,23 +132,54 @@ class Checker:
             unique.append(one)
         return unique
 
-    def _check_changes(self, envelopes: list[Envelope], manifest: dict[str, Any], start: int) -> None:
+    def _check_changes(
+        self, envelopes: list[Envelope], letters: list[dict], manifest: dict[str, Any], start: int
+    ) -> None:
         """The streamed records are those of the transactions between two checkpoints: all, once, in order."""
         began = [(one.topic, one.commit_lsn) for one in envelopes if one.snapshot == "true"]
         began += [(e["topic"], e["commit_lsn"]) for e in manifest["tables"] if e["change"] == "snapshot_done"]
         for topic, lsn in began:
             if topic in self._due_from:
                 self._due_from[topic] = min(self._due_from[topic], lsn)
+        excused = self._follow_isolation(envelopes, manifest)
         # The truncate that starts a snapshot has no place in the WAL.
         streamed = [
             (one.commit_lsn, one.xid, one.topic, one.op, one.before, one.after, one.unchanged)
             for one in envelopes
-            if one.snapshot == "false" and one.lsn
+            if one.snapshot == "false" and one.lsn and one.topic not in excused
         ]
-        for got, wanted in zip_longest(streamed, self._expected(start, manifest["end_lsn"])):
+        due = [one for one in self._expected(start, manifest["end_lsn"]) if one[2] not in excused]
+        dead = [(one["commit_lsn"], topic_of(one["table"])) for one in letters if one["op"] != "r"]
+        too_large = [(one[0], one[2]) for one in due if one[3] == "dead"]
+        require(
+            dead == too_large,
+            "changes: the dead letters are not the rows that were too large",
+            dead,
+            too_large,
+        )
+        self._seen["a dead letter for a change"] += len(dead)
+        self._seen["a dead letter for a snapshot's row"] += len(letters) - len(dead)
+        for got, wanted in zip_longest(streamed, [one for one in due if one[3] != "dead"]):
             require(got == wanted, "changes: published and committed differ", got, wanted)
         late = [one for one in envelopes if one.commit_lsn >= manifest["end_lsn"]]
         require(not late, "changes: beyond the checkpoint", late)
+
+    def _follow_isolation(self, envelopes: list[Envelope], manifest: dict[str, Any]) -> set[str]:
+        """Returns the topics whose tables were set aside at some point of this Kafka transaction."""
+        excused, throughout = set(self._aside), set(self._aside)
+        for event in manifest["tables"]:
+            topic = topic_of(event["table"])
+            if event["change"] == "set_aside":
+                self._aside.add(topic)
+                excused.add(topic)
+                self._due_from.pop(topic, None)
+            elif topic in self._aside:
+                self._seen["a table is read again after it was set aside"] += event["change"] == "added"
+                self._aside.remove(topic)
+                throughout.discard(topic)
+        stray = [one for one in envelopes if one.topic in throughout]
+        require(not stray, "changes: of a table that is set aside", stray)
+        return excused
 
     def _expected(self, start: int, end: int) -> Iterator[tuple]:
         database, nothing = self._database, frozenset()
@@ -163,7 +202,10 @@ class Checker:
                         self._seen["a truncate"] += 1
                         yield *head, topic, "t", None, None, nothing
                     elif action.kind == "write":
-                        yield from ((*head, topic, *record) for record in _records_of(action))
+                        records = list(_records_of(action))
+                        if any(has_huge(before) or has_huge(after) for _, before, after, _ in records):
+                            records = [("dead",)]
+                        yield from ((*head, topic, *record) for record in records)
 
     def _replay(self, envelopes: list[Envelope], events: list[dict[str, Any]]) -> None:
         # An event follows the change that has its position.
@@ -203,6 +245,8 @@ class Checker:
         for name, table in self._database.state_at(manifest["end_lsn"]).items():
             topic = topic_of(name)
             # A table that was refused from the start has no topic to list.
+            if topic in self._aside and topic not in self._positions:
+                continue
             if topic not in manifest["incomplete"] and not table.unannounced and table.kind != "refused":
                 got = _multiset(self._replicas[topic].rows, [one.number for one in table.attributes])
                 wanted = _multiset(table.rows.values(), table.columns)

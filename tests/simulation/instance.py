@@ -47,7 +47,9 @@ class Instance:
         stored = startup.recover(config, self._client, self.identify(), trusting=not rebuild)
         if rebuild or not stored.streaming:
             stored = startup.set_up(config, self, stored, rebuild=rebuild)
-        started = startup.start(config, self, stored, f"run{world.broker.epoch}", text_only=False)
+        started = startup.start(
+            config, self, stored, f"run{world.broker.epoch}", world.holds, text_only=False
+        )
         world.seen["a snapshot is taken up at its cursor"] += any(
             state.progress.cursor for state in stored.tables.values()
         )

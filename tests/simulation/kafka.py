@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from bridge.errors import Fenced, Unavailable
+from bridge.errors import Fenced, SchemaRefused, Unavailable
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint, Range, decode_checkpoint, decode_table_state
 from bridge.kafka.formats import AvroSchema
@@ -13,12 +13,14 @@ from bridge.pipeline.ports import TopicFacts
 from bridge.records.batch import PartitionBatch
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState, Topic
-from tests.simulation.scenario import NAME
+from tests.simulation.scenario import NAME, topic_of
+from tests.simulation.tables import MAX_RECORD_BYTES
 
 if TYPE_CHECKING:
     from tests.simulation.instance import Instance
 
 COMMITS = formats.commits_topic(NAME)
+DEAD_LETTERS = formats.dead_letters_topic(NAME)
 CATALOG = formats.catalog_topic(NAME)
 
 
@@ -162,13 +164,13 @@ class Client:
     def ensure_own(self) -> None:
         self._instance.call("ensure")
 
-    def check_unchanged(self, states: Collection[TableState]) -> None:
-        assert {state.topic.name for state in states if state.topic and state.captured} <= self._broker.topics
+    def deleted(self, states: Collection[TableState]) -> list[TableState]:
+        return [state for state in states if state.topic.name not in self._broker.topics]
 
     def facts(self, name: str) -> TopicFacts:
         if name not in self._broker.topics:
             raise AssertionError(f"the topic {name} is used before it is made")
-        return TopicFacts(Topic(name, name, self._world.scenario.partitions), False, 1 << 20)
+        return TopicFacts(Topic(name, name, self._world.scenario.partitions), False, MAX_RECORD_BYTES)
 
     def has_records(self, name: str) -> bool:
         self._instance.call("has_records")
@@ -180,4 +182,9 @@ class Client:
 
     def register(self, subject: str, schema: AvroSchema) -> int:
         self._instance.call("register")
+        world = self._world
+        may_refuse = world.has_faults and world.scenario.errors == "isolate" and self._instance.pipeline
+        if may_refuse and subject.startswith((topic_of("a"), topic_of("b"))) and world.random.random() < 0.3:
+            world.seen["a schema is refused"] += 1
+            raise SchemaRefused("It is incompatible.")
         return self._world.registry.id_of(schema)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from random import Random
+from typing import Literal
 
 from bridge.config import Config
 from bridge.events import PluginName
@@ -65,6 +66,8 @@ class Scenario:
     slow_commits: float
     # The chance of a write to a table just before and just after a chunk of it is read.
     aim: float
+    # With a policy that goes on, some rows are too large, and under "isolate" the registry refuses schemas.
+    errors: Literal["stop", "isolate", "dead_letter"]
 
     @classmethod
     def draw(cls, random: Random) -> "Scenario":
@@ -80,6 +83,9 @@ class Scenario:
             for name, weight in _STATEMENTS.items()
             if name not in impossible
         }
+        errors = random.choice(("stop", "stop", "isolate", "dead_letter"))
+        if errors != "stop":
+            statements["enlarge"] = random.choice((1, 4))
         return cls(
             plugin=plugin,
             by_trigger=by_trigger,
@@ -96,6 +102,7 @@ class Scenario:
             latency=random.choice((0.002, 0.02, 0.15)),
             slow_commits=random.choice((0, 0.2, 0.6)),
             aim=random.choice((0.1, 0.4, 0.7)),
+            errors=errors,
         )
 
     def config(self) -> Config:
@@ -110,6 +117,7 @@ class Scenario:
                 },
                 "kafka": {"bootstrap_servers": "unused:1"},
                 "format": {"message_keys": {"public.flat": []}},
+                "errors": {"record" if self.errors == "dead_letter" else "table": self.errors},
                 "registry": {"url": "http://unused"},
                 "snapshot": {"chunk_rows": self.chunk_rows, "max_rows_per_second": self.rows_per_second},
             }

@@ -14,6 +14,9 @@ Values: TypeAlias = dict[str, Any]
 Kind: TypeAlias = Literal["keyed", "keyed full", "keyless", "insert only", "refused"]
 
 INT, TEXT = 23, 25
+# A value that makes any record larger than the topics take.
+MAX_RECORD_BYTES = 3000
+HUGE = "big " + "x" * MAX_RECORD_BYTES
 _TYPE_NAMES = {INT: "int4", TEXT: "text"}
 _TYPE_ROWS = [
     {"oid": oid, "schema": "pg_catalog", "name": name, "kind": "base", "delimiter": ","}
@@ -121,6 +124,10 @@ def pg_type(oid: int) -> PgType:
 
 def is_toasted(value: object) -> bool:
     return isinstance(value, str) and value.startswith("big")
+
+
+def has_huge(row: Values | None) -> bool:
+    return any(str(value).startswith(HUGE) for value in (row or {}).values())
 
 
 def datum(value: int | str | None, *, binary: bool) -> Datum | None:

@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 
 from bridge.events import Keepalive, Message
-from bridge.pipeline import recovery, startup
+from bridge.pipeline import dead_letters, recovery, startup
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.pipeline.loop import Pipeline
 from bridge.pipeline.output import KafkaOutput
@@ -25,7 +25,7 @@ from tests.simulation.world import World
 _MOST_SEEDS = 400
 
 
-def nothing(*_: object) -> None:
+def nothing(*_: object, **__: object) -> None:
     pass
 
 
@@ -89,6 +89,11 @@ def state_read_before_fencing(
     return stored
 
 
+def readmitted_without_a_truncate(real: Callable, self: TableTracker, name: Any) -> None:
+    real(self, name)
+    self.snapshot_advanced(name, replace(self.states[name].progress, reset=False))
+
+
 def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) -> object:
     confirmed = slot and min(slot.confirmed_lsn, checkpoint.end_lsn)
     return real(checkpoint, server, slot and replace(slot, confirmed_lsn=confirmed))
@@ -146,17 +151,22 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
     "a rewritten key goes unnoticed": (tracker, "rewritten_key", nothing, "state"),
     "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
     "the state is read before fencing": (startup, "recover", state_read_before_fencing, "manifest"),
+    "a dead letter leaves its table complete": (TableTracker, "dead_lettered", nothing, "state"),
+    "a dead letter's row moves unnoticed": (TableTracker, "key_moved", nothing, "state"),
+    "a dead delete is mended by its key": (dead_letters, "_removes_a_row", lambda *_: False, "state"),
+    "a table comes back with its old rows": (TableTracker, "readmit", readmitted_without_a_truncate, "state"),
     "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
 }
 
 
 def busy_with(**statements: float) -> dict[str, Any]:
     usual = {"insert": 4, "update": 8, "move": 4, "request_snapshot": 1}
-    return {"tables": {"a": "keyed"}, "by_trigger": True, "statements": usual | statements}
+    return {"tables": {"a": "keyed"}, "by_trigger": True, "errors": "stop", "statements": usual | statements}
 
 
 # Any seeds find these in the end. Steering them saves the time.
 _RACES = busy_with() | {"aim": 0.8, "slow_commits": 0.8, "keys": 6, "chunk_rows": 5, "fault_rate": 0.003}
+_DEAD_LETTERS = busy_with(enlarge=3, delete=4, request_snapshot=0) | {"errors": "dead_letter", "aim": 0}
 _SETTINGS = {
     **{bug: _RACES for bug, (owner, *_) in _BUGS.items() if owner in (WatermarkSnapshots, ModelChunk)},
     "no wait for earlier writers": _RACES | busy_with(request_snapshot=6) | {"aim": 0, "activity": 0.2},
@@ -169,6 +179,13 @@ _SETTINGS = {
     "a column is taken for its namesake": busy_with(replace_column=2, request_snapshot=0)
     | {"plugin": "pgoutput", "by_trigger": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
     "no fence after a resent commit": {"fault_rate": 0.02},
+    "a dead letter leaves its table complete": _DEAD_LETTERS,
+    "a dead letter's row moves unnoticed": _DEAD_LETTERS
+    | busy_with(enlarge=2, move=12, request_snapshot=0)
+    | {"errors": "dead_letter"},
+    "a dead delete is mended by its key": _DEAD_LETTERS
+    | {"tables": {"a": "keyed full"}, "plugin": "pgoutput"},
+    "a table comes back with its old rows": _DEAD_LETTERS | {"errors": "isolate"},
     "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
 }
 

@@ -41,6 +41,11 @@ _SITUATIONS = (
     "an exported row, keyless",
     "an exported row, insert only",
     "a complete table is compared",
+    "a schema is refused",
+    "a row sets its table aside",
+    "a table is read again after it was set aside",
+    "a dead letter for a change",
+    "a dead letter for a snapshot's row",
 )
 
 
@@ -53,8 +58,9 @@ def test_a_table_that_is_refused_at_a_rebuild_loses_its_earlier_rows() -> None:
     """Seeds that are not steered seldom come here."""
     statements = {"insert": 4, "delete": 4, "switch_key": 1}
     faults = {"faults": {"slot_lost": 1}, "fault_rate": 0.02, "activity": 0.3, "slow_commits": 0, "aim": 0}
-    for seed in range(10):
-        World(seed, by_trigger=True, tables={"a": "keyed"}, statements=statements, **faults).run()
+    fixed = {"by_trigger": True, "tables": {"a": "keyed"}, "statements": statements, "errors": "stop"}
+    seen = sum((World(seed, **fixed, **faults).run() for seed in range(10)), Counter())
+    assert seen["a table with earlier rows is refused at a rebuild"] > 0
 
 
 def test_a_seed_always_gives_the_same_run() -> None:

@@ -9,7 +9,7 @@ from random import Random
 from bridge.postgres.protocol import control_messages
 from tests.simulation.database import Action, Database, Transaction
 from tests.simulation.scenario import ASIDE, BRIDGE_ID, Scenario
-from tests.simulation.tables import INT, TEXT, Attribute, State, Table, Values, is_toasted
+from tests.simulation.tables import HUGE, INT, TEXT, Attribute, State, Table, Values, has_huge, is_toasted
 
 EVEN_KEYS = "id % 2 = 0"
 
@@ -22,7 +22,8 @@ def note(
     content: control_messages.Gone
     | control_messages.Rewritten
     | control_messages.Watermark
-    | control_messages.SnapshotRequest,
+    | control_messages.SnapshotRequest
+    | control_messages.MendRequest,
 ) -> Action:
     return Action("note", content=control_messages.encode_control_message(BRIDGE_ID, content))
 
@@ -38,6 +39,7 @@ class Workload:
         self._scenario = scenario
         self._random = random
         self._seen = seen
+        self._enlarged: set[int] = set()
         self._serial = count(1000)
         tables = {name: self._new_table(name, 1, filled=random.random() < 0.9) for name in scenario.tables}
         database.run_alone(Action("replace", effect=lambda state: tables))
@@ -85,6 +87,22 @@ class Workload:
             self._switch_key(transaction, name)
         self._database.commit(transaction)
         self._database.reveal(transaction)
+        for name, table in self._database.dirty.items():
+            if table.id in self._enlarged:
+                self._cure(name)
+
+    def _cure(self, name: str) -> None:
+        """What an operator does about rows that are too large."""
+        transaction = self._database.begin()
+        for place, row in self._database.dirty[name].rows.items():
+            if has_huge(row):
+                self._write(transaction, self._database.dirty[name], place, place, row | {"doc": "small"})
+        self._database.commit(transaction)
+        self._database.reveal(transaction)
+        request = control_messages.SnapshotRequest("public", name, None, True)
+        if self._scenario.errors == "dead_letter":
+            request = control_messages.MendRequest("public", name)
+        self._database.run_alone(note(request))
 
     def announce(self) -> None:
         """What the bridge's look at the catalog writes, for tables that changed with no trigger to say so."""
@@ -153,6 +171,12 @@ class Workload:
             changed = [one for one in table.attributes[1:] if one.name == "n" or self._random.random() < 0.3]
             new = table.rows[place] | {one.name: self._value(table, one) for one in changed}
             self._write(transaction, table, place, place, new)
+
+    def _enlarge(self, transaction: Transaction, name: str) -> None:
+        table = self._database.dirty[name]
+        if (place := self._some_row(table)) is not None:
+            self._enlarged.add(table.id)
+            self._write(transaction, table, place, place, table.rows[place] | {"doc": HUGE})
 
     def _move(self, transaction: Transaction, name: str) -> None:
         table = self._database.dirty[name]

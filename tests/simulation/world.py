@@ -8,6 +8,8 @@ from random import Random
 from typing import Any
 
 from bridge.errors import Fenced, GapError, Unavailable
+from bridge.tables.isolation import Hold, TableFailed
+from bridge.tables.schema import TableName
 from tests.simulation.checker import Checker, require
 from tests.simulation.database import Database, SlotState
 from tests.simulation.instance import Instance
@@ -39,6 +41,7 @@ class World:
         # How often each risky situation came up.
         self.seen: Counter[str] = Counter()
         self.has_faults = True
+        self.holds: dict[TableName, Hold] = {}
         self._now = 0.0
         self._calls = 0
         self.database = Database(self.random, self.seen, self.time)
@@ -85,6 +88,7 @@ class World:
         match self.random.choices(list(faults), list(faults.values()))[0]:
             case "crash":
                 self.seen[f"a crash at {call}"] += 1
+                self.holds = {}
                 raise Crash
             case "outage":
                 raise Unavailable("A server is away.")
@@ -141,6 +145,10 @@ class World:
             yield instance
         except (Crash, Unavailable, Fenced):
             self._retire(instance)
+        except TableFailed as failure:
+            self.seen["a row sets its table aside"] += 1
+            self.holds[failure.held_table] = failure.hold
+            self._retire(instance)
         except GapError:
             if not self.checker.slot_lost:
                 raise
@@ -181,7 +189,7 @@ class World:
                     present = self.database.lsn
                     leader.pipeline.mark_present()
                     asked = leader
-            elif leader.pipeline.caught_up:
+            elif leader.pipeline.caught_up and not self.checker.waits_for_readmission():
                 self.checker.check_caught_up(present)
                 return
         require(False, "liveness: the bridge does not catch up")

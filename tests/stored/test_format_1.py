@@ -39,7 +39,7 @@ STATE = TableState(
     message_key=("id",),
     status=Status.FIRST_SNAPSHOT,
     reason="it was rewritten",
-    progress=SnapshotProgress(True, "id < 9", ("7",), (("3",),), 7, 100),
+    progress=SnapshotProgress(True, "id < 9", ("7",), (("3",),), rows_done=7, rows_estimated=100),
 )
 CHECKPOINT = Checkpoint(
     9,

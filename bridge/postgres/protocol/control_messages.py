@@ -61,18 +61,29 @@ class SnapshotRequest:
     signature: str = ""
 
 
-ControlMessage: TypeAlias = SchemaReport | Gone | Rewritten | Unknown | Watermark | SnapshotRequest
+@dataclass(frozen=True)
+class MendRequest:
+    schema: str
+    name: str
 
-_PLAIN_KINDS: dict[str, type[Gone | Rewritten | Unknown | Watermark | SnapshotRequest]] = {
+
+ControlMessage: TypeAlias = (
+    SchemaReport | Gone | Rewritten | Unknown | Watermark | SnapshotRequest | MendRequest
+)
+
+_PLAIN_KINDS: dict[str, type[Gone | Rewritten | Unknown | Watermark | SnapshotRequest | MendRequest]] = {
     "gone": Gone,
     "rewritten": Rewritten,
     "unknown": Unknown,
     "mark": Watermark,
     "snapshot": SnapshotRequest,
+    "mend": MendRequest,
 }
 
 
-def encode_control_message(bridge_id: str, note: Gone | Rewritten | Watermark | SnapshotRequest) -> str:
+def encode_control_message(
+    bridge_id: str, note: Gone | Rewritten | Watermark | SnapshotRequest | MendRequest
+) -> str:
     kind = next(name for name, plain in _PLAIN_KINDS.items() if isinstance(note, plain))
     return json.dumps({"to": bridge_id, "kind": kind, **asdict(note)})
 

@@ -17,9 +17,9 @@ NEW_KEY_HEADER = "__debezium.newkey"
 OLD_KEY_HEADER = "__debezium.oldkey"
 
 
-def avro_route(plan: RowPlan, *, watched: bool = False) -> Route:
+def avro_route(plan: RowPlan, *, watched: bool = False, dead_letters_above: int | None = None) -> Route:
     output = Output(plan.topic, plan.partitions, AvroEncoder(plan))
-    return Route(plan.table, (output,), plan.copy_formats, watched)
+    return Route(plan.table, (output,), plan.wire_columns, plan.copy_formats, watched, dead_letters_above)
 
 
 class AvroEncoder:

@@ -12,6 +12,7 @@ from bridge.kafka.publisher import Publisher
 from bridge.kafka.registry import Registry
 from bridge.kafka.state import StateReader
 from bridge.kafka.topics import KafkaTopics
+from bridge.pipeline.recovery import topic_deleted
 from bridge.runtime.doctor import services
 from bridge.runtime.doctor.findings import Finding, Level, advise, guarded, require
 
@@ -97,7 +98,8 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[
         if level == "failed" or setting.partition("=")[0] not in refused
     ]
     yield from problems or [Finding("ok", f"The settings of {len(settings)} existing topic(s) are safe.")]
-    topics.check_unchanged(states)
+    for state in topics.deleted([state for state in states if state.captured]):
+        raise topic_deleted(state)
 
 
 def _topic_problems(

@@ -1,0 +1,37 @@
+"""Records why the bridge stopped, in a commit record that repeats the last checkpoint."""
+
+import time
+from contextlib import closing
+from dataclasses import replace
+
+from bridge.config import Config
+from bridge.kafka import formats
+from bridge.kafka.checkpoint import Stop, decode_checkpoint, encode_commit
+from bridge.kafka.clients import Clients
+from bridge.kafka.publisher import Publisher
+from bridge.kafka.state import StateReader
+from bridge.kafka.topics import KafkaTopics
+
+_LONGEST_TEXT = 4_000
+_PATIENCE_SECONDS = 5.0
+
+
+def record_stop(config: Config, cause: str, remedy: str) -> None:
+    """Takes the key and the schema's id from the last record, since the registry may be the trouble."""
+    patience = min(config.kafka.timeout_seconds, _PATIENCE_SECONDS)
+    kafka = config.kafka.model_copy(update={"timeout_seconds": patience})
+    clients = Clients(config.model_copy(update={"kafka": kafka}))
+    reader = StateReader(clients, KafkaTopics(clients))
+    with closing(Publisher(clients)) as publisher:
+        publisher.fence()
+        last = reader.last_record(fenced=True)
+        if last is None:
+            return
+        key, value = last
+        checkpoint, now = decode_checkpoint(value), int(time.time() * 1e6)
+        stop = Stop(now, cause[:_LONGEST_TEXT], remedy[:_LONGEST_TEXT])
+        checkpoint = replace(checkpoint, sequence=checkpoint.sequence + 1, written_at=now, last_stop=stop)
+        incomplete = formats.decode_fixed("commit", value)["incomplete"]
+        record = encode_commit(formats.schema_id_of(value), checkpoint, [], [], incomplete)
+        publisher.send_state(formats.commits_topic(config.name), key, record)
+        publisher.commit()
