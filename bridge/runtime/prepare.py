@@ -13,6 +13,7 @@ from bridge.postgres.export import begin_reading
 from bridge.postgres.installation import choose_plugin
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
+from bridge.postgres.takeover import check_partitions_keep_topics
 from bridge.runtime.connections import Connections
 from bridge.runtime.preview import Preview
 from bridge.tables.schema import TableSchema
@@ -48,7 +49,7 @@ class PreparedSlot:
             capture.check_publications()
         self._selected = _check_tables(capture)
         _check_still_hidden(connections.server, stored, capture.selection, self._selected)
-        self._handover_lsn = _check_handover(connections, handover) if handover else 0
+        self._handover_lsn = _check_handover(connections, handover, capture.selection) if handover else 0
         capture.install()
         self.ports = connections.ports(capture)
 
@@ -114,7 +115,7 @@ def _check_still_hidden(
                 )
 
 
-def _check_handover(connections: Connections, handover: Handover) -> int:
+def _check_handover(connections: Connections, handover: Handover, selection: Selection) -> int:
     if not connections.config.postgres.publication:
         raise ConfigError(
             "--from-slot needs postgres.publication, because a publication must be older than the slot.",
@@ -130,6 +131,7 @@ def _check_handover(connections: Connections, handover: Handover) -> int:
             "--from-slot names the bridge's own slot, or --at lies past the end of the WAL.",
             "The slot is copied: leave postgres.slot unset, and take --at from the other tool's last offset.",
         )
+    check_partitions_keep_topics(connections.control, connections.config.postgres.publication, selection)
     return max(slot.confirmed_lsn, handover.lsn)
 
 

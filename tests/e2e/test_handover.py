@@ -5,6 +5,7 @@ import pytest
 from bridge.errors import BridgeError
 from bridge.runtime import admin
 from bridge.runtime.prepare import Handover
+from tests.support.hints import Hint, refusal
 
 
 @pytest.fixture
@@ -42,3 +43,18 @@ def test_a_wrong_slot_or_position_is_refused(bridge):
         admin.initialize(bridge.config, Handover("missing"))
     with pytest.raises(BridgeError, match="past the end of the WAL"):
         admin.initialize(bridge.config, Handover(bridge.name, 2**60))
+
+
+def test_partitions_that_would_move_to_another_topic_are_refused(bridge):
+    bridge.sql(
+        "CREATE TABLE events (id int PRIMARY KEY) PARTITION BY RANGE (id)",
+        "CREATE TABLE events_1 PARTITION OF events DEFAULT",
+        "CREATE PUBLICATION leaves FOR TABLE items, events_1",
+    )
+    bridge.configure(postgres={"publication": "leaves"})
+    # First it is not published via its root, and then its root is not in the publication.
+    for _ in range(2):
+        error = refusal(lambda: admin.initialize(bridge.config, Handover(bridge.name)))
+        assert "public.events_1" in error.cause
+        Hint("would move from their present topic").follow(bridge, error)
+    assert admin.initialize(bridge.config, Handover(bridge.name))
