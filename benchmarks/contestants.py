@@ -15,6 +15,7 @@ import tomli_w
 
 from benchmarks.arena import Arena, Database
 from benchmarks.connect import Converter
+from benchmarks.releases import LAST_RELEASE, built_release
 from benchmarks.waiting import Failure
 from bridge.config import load_config
 from bridge.events import PluginName
@@ -168,10 +169,10 @@ class Walbridge(Command):
     def enter(self) -> None:
         admin.initialize(load_config(self.config_file, {}))
 
-    def command(self, *arguments: str) -> subprocess.Popen[bytes]:
+    def command(self, *arguments: str, folder: Path | None = None) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
             command = [sys.executable, "-m", "bridge", *arguments, "-c", str(self.config_file)]
-            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            return subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def complete(self, *arguments: str) -> None:
         if self.command(*arguments).wait():
@@ -195,6 +196,16 @@ class Walbridge(Command):
                     self._scrapes += client.get(f"http://{self._listen}/metrics").is_success
                 except httpx.TransportError:
                     continue  # it does not listen yet
+
+
+class LastRelease(Walbridge):
+    """Sets itself up, too, so that it finds its own formats."""
+
+    def enter(self) -> None:
+        self.complete("init")
+
+    def command(self, *arguments: str, folder: Path | None = None) -> subprocess.Popen[bytes]:
+        return super().command(*arguments, folder=built_release(LAST_RELEASE))
 
 
 class Recvlogical(Command):
@@ -311,10 +322,13 @@ class GoPqCdcKafka(Command):
             settings.write(json.dumps({"CDC": source, "Kafka": sink}).encode())
 
 
+_UNATTENDED = {"errors": {"table": "isolate", "record": "dead_letter"}, "snapshot": {"repair": "minimal"}}
 CONTESTANTS: dict[str, Callable[[Course], Contestant]] = {
     "walbridge": Walbridge,
     "walbridge-pgoutput": partial(Walbridge, plugin="pgoutput"),
     "walbridge-monitored": partial(Walbridge, monitored=True),
+    "walbridge-unattended": partial(Walbridge, sections=_UNATTENDED),
+    f"walbridge-{LAST_RELEASE}": LastRelease,
     "pg_recvlogical": Recvlogical,
     "pg_recvlogical-pgoutput": partial(Recvlogical, plugin="pgoutput"),
     "debezium-avro": partial(Debezium, converter="avro"),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmarks.releases import LAST_RELEASE
 from benchmarks.results import Figure, Results
 
 
@@ -75,6 +76,18 @@ TARGETS = [
         0.98,
         None,
         "walbridge-monitored",
+    ),
+    Target(
+        "Orders beside the last release", "ourselves", "rows/s", f"walbridge-{LAST_RELEASE}", at_least=0.95
+    ),
+    Target(
+        "Orders with the unattended settings",
+        "ourselves",
+        "rows/s",
+        "walbridge",
+        0.97,
+        None,
+        "walbridge-unattended",
     ),
     Target("Idle", "idle", "% of a core", None, at_most=1),
 ]

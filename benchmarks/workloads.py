@@ -9,6 +9,7 @@ from benchmarks import datasets, stopwatch
 from benchmarks.arena import Arena, Database, timed
 from benchmarks.contestants import CONTESTANTS, DEBEZIUM, Contestant, Course, Walbridge
 from benchmarks.datasets import Dataset
+from benchmarks.releases import LAST_RELEASE
 from benchmarks.stopwatch import FINISH, Sample
 from benchmarks.waiting import Failure
 from bridge.errors import BridgeError
@@ -199,8 +200,15 @@ def _idle(heat: Heat) -> None:
             heat.take(name, partial(_entered, stopwatch.idle, contestant, seconds))
 
 
+# The release comes first: it must be the one that installs into the database that they share.
+_OURSELVES = (f"walbridge-{LAST_RELEASE}", "walbridge-unattended", "walbridge")
 WORKLOADS = {
-    "orders": Workload(500_000, tuple(CONTESTANTS), partial(backlog, datasets.orders(100))),
+    "orders": Workload(
+        500_000,
+        [name for name in CONTESTANTS if name not in _OURSELVES[:2]],
+        partial(backlog, datasets.orders(100)),
+    ),
+    "ourselves": Workload(500_000, _OURSELVES, partial(backlog, datasets.orders(100))),
     "single": Workload(100_000, _WITH_CEILING, partial(backlog, datasets.orders(1))),
     "pgbench": Workload(100_000, _RIVALS, partial(backlog, datasets.pgbench())),
     "wide": Workload(20_000, _RIVALS, partial(backlog, datasets.wide())),

@@ -20,6 +20,8 @@ _library_log.setLevel(logging.CRITICAL + 1)
 
 
 class Clients:
+    """Makes librdkafka's clients from the configuration, and turns their troubles into the bridge's errors."""
+
     def __init__(self, config: Config, pulse: Callable[[], None] = lambda: None) -> None:
         self.config = config
         self._pulse = pulse

@@ -57,6 +57,8 @@ def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Resul
 
 
 class Publisher:
+    """The `Sink` port: one Kafka transaction at a time, and the offsets that its records got."""
+
     def __init__(
         self,
         clients: Clients,

@@ -15,6 +15,8 @@ _SCHEMA_NOT_FOUND = 40403
 
 
 class Registry:
+    """The `Schemas` port, on a registry that speaks Confluent's API."""
+
     def __init__(
         self, settings: model.Registry, pulse: Callable[[], None] = lambda: None, *, bridge: str | None = None
     ) -> None:

@@ -59,6 +59,8 @@ def read_checkpoint(config: Config) -> Checkpoint | None:
 
 
 class StateReader:
+    """Finds the last checkpoint on the commits topic, and the tables' states on the catalog topic."""
+
     def __init__(self, clients: Clients, topics: KafkaTopics) -> None:
         self._clients = clients
         self._topics = topics
@@ -85,7 +87,7 @@ class StateReader:
 
     def tables(self, *, fenced: bool) -> dict[TableName, TableState]:
         topic = formats.catalog_topic(self._name)
-        # Keyed past the schema id, which differs after a registry was replaced.
+        # The key's schema id is left out, because it changes when the registry is replaced.
         latest = {
             (message.key() or b"")[formats.HEADER.size :]: message.value() or b""
             for message in self._read(topic, 0, self._end(topic, fenced))

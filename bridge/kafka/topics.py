@@ -33,6 +33,8 @@ _CONNECT_SECONDS = 5
 
 
 class KafkaTopics:
+    """The `Topics` port. What it has learnt of a topic holds for as long as the connection lasts."""
+
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
         self._config = clients.config

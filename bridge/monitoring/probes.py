@@ -17,6 +17,8 @@ class Answer(NamedTuple):
 
 
 class Probes:
+    """Tells an orchestrator whether to restart the process, and whether it is doing its job."""
+
     def __init__(self, config: Config, stats: Stats) -> None:
         longest_wait = max(config.postgres.timeout_seconds, config.kafka.timeout_seconds)
         self.patience_seconds = max(_TIMEOUTS_IN_A_ROW * longest_wait, _LEAST_PATIENCE_SECONDS)

@@ -20,6 +20,8 @@ _SMALL_FRAME_BYTES = 256
 
 
 class ReadCoalescer:
+    """Pauses between the reads of a backlog, for less time the larger its frames are."""
+
     def __init__(self, descriptor: int) -> None:
         self._pause = _LOOPBACK_PAUSE_SECONDS if _narrow_on_loopback(descriptor) else _PAUSE_SECONDS
         self._until = 0.0

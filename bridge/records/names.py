@@ -31,7 +31,7 @@ def collision_key(topic: str) -> str:
 def field_names(columns: Iterable[Column], profile: Profile) -> dict[str, str]:
     """Each column's field. Older columns choose first, so that a new one never renames them."""
     names: dict[str, str] = {}
-    # Spark takes names that differ only in case for one.
+    # Spark cannot tell apart two names that differ only in case.
     taken: set[str] = set()
     for column in sorted(columns, key=lambda column: column.number):
         legal = _avro_name(column.name)

@@ -94,7 +94,7 @@ class RecordWriter:
         if rejected.route.dead_letters_above is None:
             rejected.error.table = rejected.route.table
             raise rejected.error
-        # Its frames hold the encoded row.
+        # A new error, because the traceback of the old one keeps the encoded row in memory.
         self.rejected.append(rejected._replace(error=DataError(rejected.error.cause)))
 
     def _write(

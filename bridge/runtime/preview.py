@@ -10,6 +10,8 @@ from bridge.tables.schema import Layout, TableSchema
 
 
 class Preview:
+    """Lets `init` and `doctor` say what would go wrong with a table, without changing the database."""
+
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
         self._selection = capture.selection

@@ -63,7 +63,7 @@ def run_bridge(
             "starting again from the checkpoint", extra={"why": why, "pause": round(state.upcoming_sleep, 1)}
         )
         if error:
-            # Its frames hold the last attempt's clients and buffers.
+            # The traceback's frames hold the last attempt's clients and buffers.
             error.__traceback__ = error.__context__ = None
 
     retrying = tenacity.Retrying(

@@ -35,7 +35,7 @@ class Watcher:
         self._sample: tuple[float, int] | None = None
 
     def start(self) -> None:
-        """The first look is over when this returns, so its notes come before any later mark."""
+        """The first look is over when this returns, so what it reports comes before any later watermark."""
         self._look()
         self._thread.start()
 
@@ -46,7 +46,7 @@ class Watcher:
     def close(self) -> None:
         self._closing.set()
         if self._thread.is_alive():
-            # Longer than a wait for PostgreSQL takes to end. One for the registry may go on unattended.
+            # A wait for PostgreSQL ends within this time. A wait for the registry is left to end by itself.
             self._thread.join(1)
         self._connection.close()
 
@@ -59,7 +59,7 @@ class Watcher:
             with closing(Registry(self._config.registry)) as registry:
                 while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
                     self._look()
-                    # Known ids serve through an outage, but not once the registry has come back empty.
+                    # The bridge can go on while the registry is away, but must stop if it has come back empty.
                     with suppress(Unavailable):
                         self._commit_writer.check_registry(registry)
         except Exception as error:
@@ -69,7 +69,8 @@ class Watcher:
         process, now = self._process, time.time()
         wal_end, usage = slot_usage(self._connection, self._config.slot)
         process.slot_measured(usage)
-        # With no changes to go by, lag is told by when the WAL ended where the checkpoint now is.
+        # Idle tables give no commit times. So remember where the WAL ended at some time: once the checkpoint
+        # has passed that position, Kafka is current as of that time.
         for taken_at, lsn in filter(None, (self._sample, (now, wal_end))):
             if lsn <= process.checkpoint_lsn:
                 process.current_as_of(taken_at)

@@ -28,7 +28,7 @@ class ChunkRequest:
     limit: int | None
     after: tuple[str, ...] | None = None
     where: str | None = None
-    # Keys to read besides.
+    # Keys to read again, besides the chunk's own range.
     revisit: tuple[tuple[str, ...], ...] = ()
     only_revisit: bool = False
     text_columns: frozenset[str] = frozenset()

@@ -185,7 +185,7 @@ class Selection:
         return not self._included.matches(*table) or self._included.matches(*table, column)
 
     def _publishes(self, table: TableName, column: Column) -> bool:
-        # What is neither streamed nor generated is outside a publication's column list, a selection like ours.
+        # A plain column that is not streamed was left out of a publication's column list on purpose.
         return self._selects(table, column.name) and (column.streamed or column.generated)
 
     def _message_key(self, schema: TableSchema) -> tuple[str, ...]:

@@ -64,7 +64,7 @@ def key_of(plan: RowPlan, row: Row, *, key_only: bool = False) -> bytes | None:
     values = {}
     for part in plan.key_fields:
         cell = row[part.position]
-        # The columns of a replica identity are never NULL, so this one is outside it.
+        # In an old key, NULL means that the column was not sent: a replica identity's columns cannot be NULL.
         if cell is UNCHANGED or (key_only and cell is None):
             raise DataError(
                 f"PostgreSQL did not send column {part.column!r} of {plan.table}{_where(plan, row)}, "

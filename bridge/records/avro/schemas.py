@@ -58,7 +58,8 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
             "walbridge.table_id": table_schema.id,
             "walbridge.key": [*table_schema.key],
         }
-    # A key's bytes hold its schema's id, so the schema says nothing that could change while the key does not.
+    # The schema's id is part of a key's bytes, so a new key schema would move every row to a new Kafka key.
+    # It therefore has no table id, column numbers or type names.
     key = _record(space, "Key", [column_field(name, codecs[name].key_schema) for name in layout.message_key])
     return AvroSchemas(
         key=_define_once(key, set()) if layout.message_key else None,

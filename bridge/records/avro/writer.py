@@ -10,7 +10,7 @@ class AvroWriter:
     """Encodes values of one Avro type. Dates must already be ints, decimals bytes, and so on."""
 
     def __init__(self, schema: Any, prefix: bytes = b"") -> None:
-        # A record adds no bytes of its own, and fastavro parses any other type again on each call.
+        # fastavro parses a schema again on each call unless it is a record. Wrapping it in one adds no bytes.
         holder = {"type": "record", "name": "_Holder", "fields": [{"name": "value", "type": _plain(schema)}]}
         self._schema = fastavro.parse_schema(holder)
         self._prefix = prefix
