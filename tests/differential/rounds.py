@@ -1,0 +1,106 @@
+"""A round: one schedule, run with and without walbridge, and judged."""
+
+import time
+from collections import Counter
+
+from tests.differential.allowed import allowance
+from tests.differential.generator import Generator
+from tests.differential.runs import BridgedRun, Finding, PlainRun
+from tests.differential.schedule import CHECK, INIT, SESSIONS, Step
+from tests.support.bridge import Bridge
+
+_FAILURE = "SELECT 1 / 0"
+
+
+def generate(servers, mode, seed, ddl_statements):
+    """The seed's schedule, and its outcomes without walbridge."""
+    with PlainRun(servers, mode) as run:
+        # Before 18, pgoutput cannot send them, and the bridge stops as documented.
+        generated_columns = mode == "pglogical" or run.sessions.observer.info.server_version >= 180000
+        steps = Generator(seed, run, generated_columns=generated_columns).generate(ddl_statements)
+        run.take(CHECK)
+        return steps, run.sessions.outcomes
+
+
+def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
+    """Raises the first `Finding`, or returns counts of what happened."""
+    finding = None
+    with BridgedRun(servers, mode, set_up) as run:
+        try:
+            for step in steps:
+                run.take(step)
+            run.finish()
+        except Finding as error:
+            finding = error
+    taken, outcomes = [*steps, CHECK][: run.number + 1], run.sessions.outcomes
+    refused = {
+        number: allowed
+        for number, outcome in outcomes.items()
+        if (allowed := allowance(mode, taken[number], outcome))
+    }
+    if finding or expected is None or any(expected[number] != outcomes[number] for number in refused):
+        expected = _plain_outcomes(servers, mode, taken, {number: outcomes[number] for number in refused})
+    for number, outcome in sorted(outcomes.items()):
+        if number not in refused and outcome != expected[number]:
+            raise Finding(
+                "difference", number, f"{taken[number]}\n  without: {expected[number]}\n  with:    {outcome}"
+            )
+    if finding:
+        raise finding
+    return _counts(taken, run) + Counter(f"documented: {allowed.name}" for allowed in refused.values())
+
+
+def shrink(servers, mode, steps, finding, seconds):
+    """Leaves out ever smaller stretches of the schedule while a finding of the same kind remains."""
+    deadline = time.monotonic() + seconds
+    steps = (
+        steps[: finding.step + 1]
+        if finding.kind != "difference"
+        else _through_next_check(steps, finding.step)
+    )
+    size = len(steps)
+    while (size := size // 2 if size > 3 else size - 1) > 0:
+        end = len(steps)
+        while end > 0 and time.monotonic() < deadline:
+            start = max(0, end - size)
+            shorter = [step for number, step in enumerate(steps) if step == INIT or not start <= number < end]
+            try:
+                judge(servers, mode, shorter)
+            except Finding as again:
+                if again.kind == finding.kind:
+                    steps, finding = shorter, again
+            end = start
+    return steps, finding
+
+
+def _through_next_check(steps, number):
+    return steps[: [*steps, CHECK].index(CHECK, number)]
+
+
+def _plain_outcomes(servers, mode, steps, refused):
+    """A statement that walbridge may refuse is made to fail here too, so that the databases stay alike."""
+    with PlainRun(servers, mode) as run:
+        for number, step in enumerate(steps):
+            if number in refused:
+                waited = refused[number].waited_until is not None
+                step = Step(step.actor, f"{step.action}; {_FAILURE}" if waited else _FAILURE)
+            run.take(step)
+        return run.sessions.outcomes
+
+
+def _counts(steps, run):
+    counts = Counter(
+        {
+            f"rounds: {run.mode}": 1,
+            "checks of the topics": steps.count(CHECK),
+            "changes replayed": run.replica.changes.total(),
+            "retries of the bridge": run.retries,
+            "statements that waited briefly for the bridge": run.sessions.waits_for_bridge,
+        }
+    )
+    for number, outcome in run.sessions.outcomes.items():
+        if (step := steps[number]).actor in SESSIONS:
+            counts["statements"] += 1
+            counts["statements that waited for another session"] += outcome.waited_until is not None
+            counts[f"DDL that {'succeeded' if outcome.succeeded else 'failed'}"] += step.is_ddl
+    return counts
