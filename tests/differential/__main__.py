@@ -2,20 +2,19 @@
 
 import argparse
 import contextlib
+import functools
 import itertools
-import logging
 import os
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from bridge.config.model import Monitor
 from bridge.local.stack import PostgresServer, Stack
-from bridge.monitoring.logs import configure_logging
-from tests.differential.rounds import generate, judge, shrink
+from tests.differential.rounds import generate, judge
 from tests.differential.runs import MODES, SERVER_SETTINGS, Finding, Servers
-from tests.differential.schedule import parse
+from tests.differential.schedule import CHECK, SESSIONS, parse
+from tests.differential.shrinking import shrink
 
 
 def arguments():
@@ -23,7 +22,7 @@ def arguments():
     add = parser.add_argument
     add("--statements", type=int, default=1000, help="how many DDL statements must succeed (default: 1000)")
     add("--seed", type=int, default=0, help="the first round's seed; each round takes the next (default: 0)")
-    add("--round", type=int, default=200, help="DDL statements in a round (default: 200)")
+    add("--round", type=int, default=400, help="DDL statements in a round (default: 400)")
     add("--mode", choices=MODES, help="default: each in turn, by the seed")
     add("--postgres", type=int, help="a major version (default: the local stack's)")
     add(
@@ -31,7 +30,6 @@ def arguments():
     )
     add("--keep-going", action="store_true", help="go on after a finding")
     add("--replay", type=Path, metavar="FILE", help="run this schedule; needs --mode")
-    add("--verbose", action="store_true", help="show the bridge's log")
     options = parser.parse_args()
     if options.replay and not options.mode:
         parser.error("--replay needs --mode")
@@ -64,9 +62,12 @@ def play(servers, mode, steps, expected, title, shrink_seconds):
         counts = judge(servers, mode, steps, expected)
     except Finding as finding:
         print(f"{title}, {mode}: {finding}", flush=True)
-        steps, finding = shrink(servers, mode, steps, finding, shrink_seconds)
+        steps, finding = shrink(steps, finding, functools.partial(judge, servers, mode), shrink_seconds)
         print("".join(f"-- {line}\n" for line in f"{title}, {mode}: {finding}".splitlines()), end="")
-        print("".join(f"{step}  -- {number}\n" for number, step in enumerate(steps)), flush=True)
+        for number, step in enumerate([*steps, CHECK]):
+            outcome, *logged = finding.remarks.get(number, [""])
+            print(f"{step}  -- {number} {outcome if step.actor in SESSIONS else ''}".rstrip())
+            print("".join(f"    -- {line}\n" for line in logged), end="", flush=True)
         return Counter(findings=1)
     print(f"{title}, {mode}: {counts['DDL that succeeded']} DDL statements, no finding", flush=True)
     return counts
@@ -74,10 +75,6 @@ def play(servers, mode, steps, expected, title, shrink_seconds):
 
 def main():
     options, totals = arguments(), Counter()
-    if options.verbose:
-        configure_logging(Monitor())
-    else:
-        logging.disable()
     with started(options.postgres) as (servers, modes):
         if options.replay:
             steps = parse(options.replay.read_text())

@@ -56,7 +56,7 @@ class Generator:
         for step in [INIT, *first] if self._chance(0.5) else [*first, INIT]:
             self._take(step)
         while self._ddl_done < ddl_statements:
-            self._act(min(self._ddl_done + self._random.randint(8, 40), ddl_statements))
+            self._act(min(self._ddl_done + self._random.randint(15, 70), ddl_statements))
         return self.steps
 
     def _chance(self, probability):
@@ -76,12 +76,12 @@ class Generator:
         kinds += [statements.create_table, statements.drop_table, statements.add_primary_key]
         # How often an idle session begins a transaction.
         overlap = random.choice([0.03, 0.15, 0.4])
-        if self._chance(0.4 if self._running else 0.6):
+        if self._chance(0.3 if self._running else 0.7):
             self._take(STOP if self._running else START)
         while self._ddl_done < until:
-            if self._chance(0.004):
+            if self._chance(0.001):
                 self._take(STOP if self._running else START)
-            elif self._running and self._chance(0.03):
+            elif self._running and self._chance(0.015):
                 self._take(PAUSE)
             name = random.choice([name for name in SESSIONS if name != self._sessions.waiter])
             self._take(Step(name, self._control(name, overlap) or self._statement(name, kinds)))
@@ -142,7 +142,7 @@ class Generator:
     def _statement(self, name, kinds):
         if not self._queued[name]:
             self._queued[name] += self._fresh(
-                name, statements.FAMILIES["rows"] if self._chance(0.4) else kinds
+                name, statements.FAMILIES["rows"] if self._chance(0.35) else kinds
             )
         return self._queued[name].popleft()
 

@@ -27,7 +27,7 @@ class Replica:
                 "group.id": uuid.uuid4().hex,
                 "isolation.level": "read_committed",
                 "enable.auto.commit": False,
-                "fetch.wait.max.ms": 100,
+                "fetch.wait.max.ms": 250,
                 "log_level": 0,
             }
         )

@@ -1,12 +1,11 @@
 """A round: one schedule, run with and without walbridge, and judged."""
 
-import time
 from collections import Counter
 
 from tests.differential.allowed import allowance
 from tests.differential.generator import Generator
 from tests.differential.runs import BridgedRun, Finding, PlainRun
-from tests.differential.schedule import CHECK, INIT, SESSIONS, Step
+from tests.differential.schedule import CHECK, SESSIONS, Step
 from tests.support.bridge import Bridge
 
 _FAILURE = "SELECT 1 / 0"
@@ -42,39 +41,13 @@ def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
         expected = _plain_outcomes(servers, mode, taken, {number: outcomes[number] for number in refused})
     for number, outcome in sorted(outcomes.items()):
         if number not in refused and outcome != expected[number]:
-            raise Finding(
-                "difference", number, f"{taken[number]}\n  without: {expected[number]}\n  with:    {outcome}"
-            )
+            detail = f"{taken[number]}\n  without: {expected[number]}\n  with:    {outcome}"
+            finding = Finding("difference", number, detail + (f"\nLater, {finding}" if finding else ""))
+            break
     if finding:
+        finding.remarks = run.remarks()
         raise finding
     return _counts(taken, run) + Counter(f"documented: {allowed.name}" for allowed in refused.values())
-
-
-def shrink(servers, mode, steps, finding, seconds):
-    """Leaves out ever smaller stretches of the schedule while a finding of the same kind remains."""
-    deadline = time.monotonic() + seconds
-    steps = (
-        steps[: finding.step + 1]
-        if finding.kind != "difference"
-        else _through_next_check(steps, finding.step)
-    )
-    size = len(steps)
-    while (size := size // 2 if size > 3 else size - 1) > 0:
-        end = len(steps)
-        while end > 0 and time.monotonic() < deadline:
-            start = max(0, end - size)
-            shorter = [step for number, step in enumerate(steps) if step == INIT or not start <= number < end]
-            try:
-                judge(servers, mode, shorter)
-            except Finding as again:
-                if again.kind == finding.kind:
-                    steps, finding = shorter, again
-            end = start
-    return steps, finding
-
-
-def _through_next_check(steps, number):
-    return steps[: [*steps, CHECK].index(CHECK, number)]
 
 
 def _plain_outcomes(servers, mode, steps, refused):

@@ -1,10 +1,12 @@
 """One pass through a schedule, on a new database: without walbridge, or with it."""
 
 import contextlib
+import logging
 import tempfile
 import threading
 import time
 import traceback
+from collections import defaultdict
 from dataclasses import dataclass
 
 import psycopg
@@ -25,7 +27,7 @@ MODES = ("pgoutput", "pglogical", "no-trigger")
 # Autovacuum takes locks and changes plans at moments of its own.
 SERVER_SETTINGS = TEST_SETTINGS | {"max_prepared_transactions": 10, "autovacuum": "off", "jit": "off"}
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.5
 _SHORTEST_WAIT_SECONDS = 0.05
 # A bridge that has read all the WAL and then sent nothing for this long has nothing more to send.
 _QUIET_SECONDS = 4
@@ -45,6 +47,30 @@ class Finding(Exception):
     def __init__(self, kind, step, detail):
         super().__init__(f"{kind} at step {step}: {detail}")
         self.kind, self.step, self.detail = kind, step, detail
+        # By step, its outcome with walbridge and what the bridge logged meanwhile.
+        self.remarks = {}
+
+
+class _Log(logging.Handler):
+    def __init__(self, run):
+        super().__init__()
+        self.lines = defaultdict(list)
+        self._run = run
+
+    def __enter__(self):
+        logger = logging.getLogger("bridge")
+        self._level = logger.level
+        logger.setLevel(logging.INFO)
+        logger.addHandler(self)
+        return self
+
+    def __exit__(self, *error):
+        logging.getLogger("bridge").setLevel(self._level)
+        logging.getLogger("bridge").removeHandler(self)
+
+    def emit(self, record):
+        details = (str(getattr(record, key)) for key in ("table", "why") if hasattr(record, key))
+        self.lines[self._run.number].append(": ".join([record.getMessage(), *details]))
 
 
 class PlainRun(contextlib.ExitStack):
@@ -82,6 +108,7 @@ class BridgedRun(PlainRun):
     def __init__(self, servers, mode, set_up=Bridge.init):
         super().__init__(servers, mode)
         self.retries = 0
+        self._log = self.enter_context(_Log(self))
         self.replica = None
         self._servers = servers
         self._set_up = set_up
@@ -130,6 +157,13 @@ class BridgedRun(PlainRun):
         self._raise_if_stopped()
         self._await_topics(self._state.stats.checkpoint_lsn, quiet=0.5, patience=0.5)
 
+    def remarks(self):
+        outcomes = self.sessions.outcomes
+        return {
+            number: [str(outcomes.get(number, ""))[:120], *self._log.lines[number]]
+            for number in range(self.number + 1)
+        }
+
     def _init(self):
         self._set_up(self.bridge)
         self.replica = Replica(self.bridge.name, self._servers.kafka, self._servers.registry)
@@ -163,7 +197,7 @@ class BridgedRun(PlainRun):
 
     def _pause(self):
         if self._thread:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS / 2)
 
     def _check(self, patience=_PATIENCE_SECONDS):
         self._admin.do("restore")

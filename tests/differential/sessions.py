@@ -110,7 +110,7 @@ class Sessions:
         """None if the statement waits for another session."""
         pid, pause, behind_bridge = self.connections[name].info.backend_pid, first_look, False
         while not (outcome := self._read(name, pause)):
-            pause = 0.015
+            pause = min(2 * pause + 0.005, 0.06)
             blockers, seconds = self.observer.execute(_BLOCKERS, [pid]).fetchone() or ([], None)
             if self._pids.intersection(blockers):
                 if (seconds or 0) >= self._shortest_wait:
