@@ -1,10 +1,18 @@
 """The kinds of value that configuration keys take."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from bridge.config.patterns import Pattern
 
@@ -118,7 +126,15 @@ def _host_and_port(value: str) -> str:
     return value
 
 
+def _repair(value: object, check: ValidatorFunctionWrapHandler) -> object:
+    try:
+        return check(value)
+    except ValidationError:
+        raise ValueError('it should be true, false or "minimal"') from None
+
+
 FoldCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Repair = Annotated[bool | Literal["minimal"], FoldCase, WrapValidator(_repair)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
 TablePattern = Annotated[str, AfterValidator(_table_pattern)]
 TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(_split_commas)]

@@ -12,6 +12,7 @@ from bridge.config.fields import (
     KafkaProperties,
     Name,
     Properties,
+    Repair,
     Section,
     SlotName,
     TablePattern,
@@ -167,9 +168,13 @@ class Snapshot(Section):
         "is read unless `repair` is off too.",
     )
     exclude_tables: TablePatterns = Field(
-        (), description="Tables that get no first snapshot, whenever they come."
+        (), description="Tables that are read only on request: they get no first snapshot and no repair."
     )
-    repair: bool = Field(True, description="Read a table again when its rows changed outside the stream.")
+    repair: Repair = Field(
+        True,
+        description="Read a table again when its rows changed outside the stream. `minimal` first tries to "
+        "[announce the change](postgres.md#minimal-repair) instead.",
+    )
     signing_key: SecretStr | None = Field(
         None,
         description="Signs `snapshot --where` requests, in place of the database password. "

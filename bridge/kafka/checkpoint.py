@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 from bridge.events import Begin, PluginName
 from bridge.kafka.formats import FORMAT_VERSION, decode_fixed, encode_fixed
 from bridge.kafka.stored_state import decode_state, encode_state
+from bridge.tables.bounds import Interval, OneOf, RemovedPartition
 from bridge.tables.lifecycle import QUIET_CHANGES
 from bridge.tables.state import TableEvent, TableState
 
@@ -66,6 +67,27 @@ def _summary(event: TableEvent) -> dict[str, Any]:
     }
 
 
+def _removed_partitions(event: TableEvent) -> list[dict[str, Any]]:
+    def encoded(condition: Interval | OneOf) -> dict[str, Any]:
+        column = next(one for one in event.state.schema.columns if one.number == condition.column)
+        named = {"column": column.name, "number": column.number}
+        if isinstance(condition, OneOf):
+            return named | {"low": None, "high": None, "values": list(condition.values)}
+        return named | {"low": condition.low, "high": condition.high, "values": None}
+
+    return [{"name": part.name, "bounds": list(map(encoded, part.conditions))} for part in event.removed]
+
+
+def decode_removed_partition(record: dict[str, Any]) -> RemovedPartition:
+    conditions = (
+        Interval(bound["number"], bound["low"], bound["high"])
+        if bound["values"] is None
+        else OneOf(bound["number"], tuple(bound["values"]))
+        for bound in record["bounds"]
+    )
+    return RemovedPartition(record["name"], tuple(conditions))
+
+
 def encode_commit(
     schema_id: int,
     checkpoint: Checkpoint,
@@ -74,6 +96,7 @@ def encode_commit(
     incomplete: list[str],
 ) -> bytes:
     last, stop = checkpoint.last_transaction, checkpoint.last_stop
+    listed = [event for event in events if event.change not in QUIET_CHANGES]
     record = {
         "format_version": FORMAT_VERSION,
         "sequence": checkpoint.sequence,
@@ -93,8 +116,13 @@ def encode_commit(
             {"topic": topic, "partition": partition, "start": start, "end": end, "records": records}
             for topic, partition, start, end, records in ranges
         ],
-        "tables": [_summary(event) for event in events if event.change not in QUIET_CHANGES],
+        "tables": [_summary(event) for event in listed],
         "incomplete": incomplete,
+        "removals": [
+            {"event": index, "commit_time": event.commit_time, "partitions": _removed_partitions(event)}
+            for index, event in enumerate(listed)
+            if event.removed
+        ],
         "last_stop": stop and {"at": stop.at, "cause": stop.cause, "remedy": stop.remedy},
     }
     return encode_fixed("commit", schema_id, record)
@@ -122,7 +150,7 @@ def decode_checkpoint(framed: bytes) -> Checkpoint:
 
 def encode_table_event(schema_id: int, event: TableEvent) -> bytes:
     state = event.state
-    published = set(state.columns)
+    published, defaults = set(state.columns), dict(state.defaults)
     record = _summary(event) | {
         "format_version": FORMAT_VERSION,
         "columns": [
@@ -131,6 +159,12 @@ def encode_table_event(schema_id: int, event: TableEvent) -> bytes:
             if column.name in published
         ],
         "key": list(state.schema.key),
+        "defaults": [
+            {"column": column.name, "number": column.number, "value": defaults[column.number]}
+            for column in state.schema.columns
+            if column.number in defaults
+        ],
+        "removed_partitions": _removed_partitions(event),
         "incomplete": state.incomplete,
         "state": encode_state(state),
     }

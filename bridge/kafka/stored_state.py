@@ -101,6 +101,8 @@ class _State(BaseModel):
     hashed: tuple[str, ...] = ()
     hash_key_fingerprint: str = ""
     message_key: tuple[str, ...] = ()
+    defaults: tuple[tuple[int, str], ...] = ()
+    unwritten: tuple[int, ...] = ()
     refusal: str | None = None
     dropped: bool = False
     refill: _Refill | None = None
@@ -122,6 +124,8 @@ def encode_state(state: TableState) -> str:
         hashed=state.hashed,
         hash_key_fingerprint=state.hash_key_fingerprint,
         message_key=state.message_key,
+        defaults=state.defaults,
+        unwritten=tuple(sorted(state.unwritten)),
         refusal=state.reason if state.status in (Status.REFUSED, Status.SET_ASIDE) else None,
         dropped=state.dropped,
         refill=_store_refill(state),
@@ -145,6 +149,8 @@ def decode_state(text: str) -> TableState:
         hashed=stored.hashed,
         hash_key_fingerprint=stored.hash_key_fingerprint,
         message_key=stored.message_key,
+        defaults=stored.defaults,
+        unwritten=frozenset(stored.unwritten),
         status=_load_status(stored),
         reason=stored.refusal or (stored.refill.reason if stored.refill else ""),
         progress=_load_progress(stored.refill) if stored.refill else SnapshotProgress(),

@@ -15,7 +15,7 @@ from bridge.postgres.protocol import control_messages
 from bridge.records.routes import MessageEncoder
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.coordinator import PartialUpdate, SnapshotEvent, TableTruncated, WatermarkReached
-from bridge.tables.drift import Drift
+from bridge.tables import partition_rows
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
 from bridge.tables.state import SnapshotProgress
@@ -130,7 +130,8 @@ class ControlEventHandler:
                 self._tables.truncate(name, lsn)
                 events.append(TableTruncated(name))
             else:
-                self._tables.mark_incomplete(name, Drift("one of its partitions was truncated", reset=True))
+                partition_rows.on_partial_truncate(self._tables, name, truncated)
+            partition_rows.after_truncate(self._tables, name, truncated)
         return events
 
     def _control_message(self, content: bytes) -> list[SnapshotEvent]:

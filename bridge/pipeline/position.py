@@ -41,3 +41,7 @@ class Position:
         if transaction := self._transactions.transaction:
             return transaction.commit_lsn, self._transactions.total_order
         return self._events_before - 1, 0
+
+    def commit_time(self) -> int:
+        transaction = self._transactions.transaction
+        return transaction.commit_time if transaction else 0

@@ -10,6 +10,7 @@ from bridge.postgres.plugins import Plugin
 from bridge.records.routes import Route
 from bridge.records.transcoder import Transcoder
 from bridge.records.types.columns import has_binary
+from bridge.tables import partition_rows
 from bridge.tables.comparing import relation_ids
 from bridge.tables.lifecycle import PUBLISHED
 from bridge.tables.ports import Definitions
@@ -71,7 +72,9 @@ class Router:
 
     def bind(self, relation: Relation) -> None:
         route = None
-        if state := self.published_table(relation):
+        state = self.published_table(relation)
+        partition_rows.on_row(self._tables, relation.id)
+        if state:
             columns = [column.name for column in relation.columns]
             route = replace(self._schemas.route(state, columns), watched=_is_watched(state))
             self._routes[relation.id] = route
@@ -128,5 +131,7 @@ def _is_watched(state: TableState) -> bool:
 
 
 def _routes_alike(old: TableState, new: TableState) -> bool:
+    # A partition that is empty again is unbound, so that its next row is seen.
+    old = replace(old, unwritten=old.unwritten & new.unwritten)
     same = replace(old, reason=new.reason, progress=new.progress, unmended=new.unmended) == new
     return same and _is_watched(old) == _is_watched(new)

@@ -19,7 +19,9 @@ from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.schemas import AvroSchemas, avro_schemas, message_schemas
 from bridge.records.names import collision_key, topic_name
 from bridge.records.routes import MessageEncoder, Route
+from bridge.records.types.announced import avro_default
 from bridge.records.types.codec import Options
+from bridge.tables.amendments import lasting_defaults
 from bridge.tables.isolation import ErrorPolicy
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
@@ -65,6 +67,13 @@ class SchemaManager:
 
     def configured(self, state: TableState, layout: Layout) -> TableState:
         """The state with what the present configuration makes of its schema."""
+        texts = lasting_defaults(state, layout)
+        defaults = tuple(
+            (column.number, text)
+            for column in layout.columns
+            if (text := texts.get(column.number)) is not None
+            and avro_default(column.type, text, self.options.profile) is not None
+        )
         return replace(
             state,
             schema=layout.schema,
@@ -72,13 +81,14 @@ class SchemaManager:
             hashed=tuple(sorted(layout.hashed)),
             hash_key_fingerprint=self._hash_key_fingerprint if layout.hashed else "",
             message_key=layout.message_key,
+            defaults=defaults,
         )
 
     def settle(self, old: TableState, layout: Layout) -> TableState:
         """The state once the layout's topic exists and its schemas are registered."""
         facts = self._ensure_topic(layout)
         state = replace(self.configured(old, layout), topic=old.topic or facts.topic)
-        schemas = avro_schemas(layout, self.options)
+        schemas = avro_schemas(replace(layout, defaults=state.defaults), self.options)
         fingerprint = hashlib.sha256(json.dumps([schemas.key, schemas.value]).encode()).hexdigest()[:32]
         if fingerprint != old.schema_fingerprint:
             with concerning(layout.table, SchemaRefused):
@@ -109,7 +119,7 @@ class SchemaManager:
         if state.topic is None or state.value_schema_id is None:
             raise RuntimeError(f"{state.table} has no topic or schema yet")
         plan = RowPlan(
-            self.layout(state.schema),
+            replace(self.layout(state.schema), defaults=state.defaults),
             self.options,
             key_schema_id=state.key_schema_id,
             value_schema_id=state.value_schema_id,

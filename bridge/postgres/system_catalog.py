@@ -54,8 +54,8 @@ class SystemCatalog:
                 )
             yield from (table for (table,) in rows if table)
 
-    def schemas(self, tables: Sequence[int]) -> list[TableSchema]:
-        return [schema_from(table) for table in self.describe(tables)]
+    def schemas(self, tables: Sequence[int], *, measure: bool = False) -> list[TableSchema]:
+        return [schema_from(table) for table in self.describe(tables, measure=measure)]
 
     @contextmanager
     def impatient(self) -> Iterator[None]:

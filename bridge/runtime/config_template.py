@@ -46,6 +46,8 @@ profile = "native"
 [snapshot]
 # "never" leaves out the rows that the tables already have.
 mode = "initial"
+# A constant default or a dropped partition is only announced. With true, the whole table is published again.
+repair = "minimal"
 
 [errors]
 # One table or one row does not stop the others. `walbridge status` shows what waits. Or "stop", for either.

@@ -69,15 +69,15 @@ class PreparedSlot:
                     connections.replication, control, name, self.plugin, temporary=False
                 )
                 begin_reading(control, export)
-            start, schemas = export.lsn, _selected_schemas(capture)
+            start, schemas = export.lsn, _selected_schemas(capture, measure=True)
             control.execute("COMMIT")
         log.info("prepared", extra={"slot": name, "plugin": self.plugin.name, "tables": len(schemas)})
         return start, schemas
 
 
-def _selected_schemas(capture: Capture) -> list[TableSchema]:
+def _selected_schemas(capture: Capture, *, measure: bool = False) -> list[TableSchema]:
     return capture.catalog.schemas(
-        [seen.id for seen in capture.catalog.survey() if capture.selection.wants(seen.table)]
+        [seen.id for seen in capture.catalog.survey() if capture.selection.wants(seen.table)], measure=measure
     )
 
 

@@ -126,8 +126,12 @@ class WatermarkSnapshots:
             return
         if change in ("added", "incomplete") or not new.wants_snapshot:
             self._job = None
-        elif job.held and old and old.becoming(Status.SNAPSHOT) != new.becoming(Status.SNAPSHOT):
-            # The chunk was read in a schema that no longer holds, or before a change that became a dead letter.
+        elif (
+            job.held
+            and old
+            and (change == "altered" or old.becoming(Status.SNAPSHOT) != new.becoming(Status.SNAPSHOT))
+        ):
+            # The chunk was read before a change of schema, a partition's truncate or a dead letter.
             job.held = job.awaited_mark = None
 
     def on_watermark(self, label: str) -> None:

@@ -113,6 +113,9 @@ def _as_text(value: str, source: Field) -> str:
 def _image(versions: list[SchemaVersion], outputs: list[_Output], image: str) -> str:
     def value(version: SchemaVersion, output: _Output) -> str:
         source = output.fields.get(version.id)
+        present = output.fields.get(versions[0].id)
+        if source is None and present and present.default and version.table_id == versions[0].table_id:
+            return cast(present.default, output.type)
         if source is None or not output.holds(source):
             return cast("NULL", output.type)
         written = f"v{version.id}.{image}.{source.slot}"

@@ -1,5 +1,7 @@
 """Names and values as Spark SQL, in forms that no session setting reads differently."""
 
+from collections.abc import Sequence
+
 from pyspark.sql.types import DataType
 
 
@@ -19,6 +21,14 @@ def case(subject: str, branches: dict[int, str]) -> str:
     """Null where no branch matches. Without branches it is an untyped null."""
     whens = " ".join(f"WHEN {value} THEN {result}" for value, result in branches.items())
     return f"CASE {subject} {whens} END" if branches else "NULL"
+
+
+def any_of(conditions: Sequence[str]) -> str:
+    """Their OR in parentheses, as a balanced tree: a chain of hundreds would overflow Spark's stack."""
+    if len(conditions) <= 1:
+        return f"({conditions[0] if conditions else 'false'})"
+    half = len(conditions) // 2
+    return f"({any_of(conditions[:half])} OR {any_of(conditions[half:])})"
 
 
 def exact_json(value: str) -> str:

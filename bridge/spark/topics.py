@@ -12,10 +12,11 @@ from pyspark.sql.functions import max_by
 
 from bridge.config import Config
 from bridge.errors import DataError, SetupError
-from bridge.kafka.checkpoint import Range
+from bridge.kafka.checkpoint import Range, decode_removed_partition
 from bridge.kafka.formats import catalog_topic, commits_topic, decode_fixed
 from bridge.spark.security import java_properties
 from bridge.spark.session import java_class, jvm
+from bridge.tables.bounds import RemovedPartition
 from bridge.tables.schema import TableName
 
 
@@ -33,6 +34,15 @@ class Span(NamedTuple):
     end: int
 
 
+class Removal(NamedTuple):
+    """Partitions whose rows left a table after the change at `position`, with no record on its topic."""
+
+    position: Position
+    # In microseconds.
+    commit_time: int
+    partitions: tuple[RemovedPartition, ...]
+
+
 @dataclass(frozen=True)
 class Announcement:
     """What a manifest or the catalog topic says about a table that has a topic."""
@@ -42,6 +52,7 @@ class Announcement:
     topic: str
     schema_id: int
     position: Position
+    removal: Removal | None = None
 
 
 @dataclass(frozen=True)
@@ -170,13 +181,16 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
         end_lsn=record["end_lsn"],
         time=last["commit_time"] if last else record["written_at"],
         ranges=tuple(Range(**written) for written in record["ranges"]),
-        tables=_announcements(record["tables"]),
+        tables=_announcements(record["tables"], record["removals"]),
         withdrawn=frozenset(TableName(x["schema"], x["table"]) for x in record["tables"] if not x["topic"]),
         incomplete=frozenset(record["incomplete"]),
     )
 
 
-def _announcements(records: Iterable[dict[str, Any]]) -> tuple[Announcement, ...]:
+def _announcements(
+    records: Iterable[dict[str, Any]], removals: Iterable[dict[str, Any]] = ()
+) -> tuple[Announcement, ...]:
+    by_event = {removal["event"]: removal for removal in removals}
     return tuple(
         Announcement(
             TableName(record["schema"], record["table"]),
@@ -184,7 +198,13 @@ def _announcements(records: Iterable[dict[str, Any]]) -> tuple[Announcement, ...
             record["topic"],
             record["value_schema_id"],
             Position(record["commit_lsn"], record["total_order"]),
+            _removal(record, by_event[index]) if index in by_event else None,
         )
-        for record in records
+        for index, record in enumerate(records)
         if record["topic"] is not None and record["value_schema_id"] is not None
     )
+
+
+def _removal(event: dict[str, Any], removal: dict[str, Any]) -> Removal:
+    partitions = tuple(map(decode_removed_partition, removal["partitions"]))
+    return Removal(Position(event["commit_lsn"], event["total_order"]), removal["commit_time"], partitions)

@@ -13,7 +13,7 @@ from pyspark.sql.types import ArrayType, DataType, DecimalType, StructType
 
 from bridge.errors import DataError
 from bridge.kafka.formats import HEADER, AvroSchema, header
-from bridge.spark.sql import case
+from bridge.spark.sql import case, text
 
 # PERMISSIVE gives a null `op` for bytes that do not decode, so the caller can name their offset.
 _OPTIONS = {"mode": "PERMISSIVE", "datetimeRebaseMode": "CORRECTED"}
@@ -33,6 +33,8 @@ class Field:
     declared: str
     # Its name in the decoded struct, which is safe in SQL and differs from the others by more than case.
     slot: str
+    # The SQL for its value in records from before it was added, if the bridge announced one.
+    default: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class SchemaVersion:
                 _nullable(slot.dataType),
                 field.get("walbridge.type", ""),
                 slot.name,
+                _default(row, described, slot.name) if field.get("walbridge.announced_default") else None,
             )
             for field, slot in zip(described, decoded, strict=True)
         )
@@ -136,6 +139,19 @@ def record_in(kind: Any) -> AvroSchema:
     """A record type, which may be a branch of a union."""
     branches = kind if isinstance(kind, list) else [kind]
     return next(branch for branch in branches if isinstance(branch, dict))
+
+
+def _default(row: AvroSchema, described: list[dict[str, Any]], slot: str) -> str:
+    """Reads a record with no fields in the row's schema, so that Avro itself supplies the field's default."""
+    fields = [
+        field | {"default": original["default"]}
+        if "default" in original
+        else field | {"type": ["null", field["type"]], "default": None}
+        for field, original in zip(row["fields"], described, strict=True)
+    ]
+    writer, reader = (text(json.dumps(row | {"fields": chosen})) for chosen in ([], fields))
+    options = f"'mode', 'FAILFAST', 'datetimeRebaseMode', 'CORRECTED', 'avroSchema', {reader}"
+    return f"from_avro(X'', {writer}, map({options})).{slot}"
 
 
 def _fit_decimals(node: Any) -> None:

@@ -94,7 +94,7 @@ def _column_change(old: Column | None, new: Column, maybe_rewritten: bool) -> st
         return "was added with a default" if new.has_missing_value or maybe_rewritten else None
     if not old.streamed:
         return "was not published before"
-    if not _keeps_values(old.type, new.type):
+    if not keeps_values(old.type, new.type):
         return "changed its type"
     # VACUUM FULL also writes the definition of a column with a missing value again, but keeps its default.
     # With no default to go by, that cannot be told from a rewrite.
@@ -115,7 +115,7 @@ def _namesake(old: TableSchema, new: TableSchema, column: Column) -> str | None:
     return "may have had a namesake that was dropped" if follows_a_gap else None
 
 
-def _keeps_values(old: PgType, new: PgType) -> bool:
+def keeps_values(old: PgType, new: PgType) -> bool:
     if {(old.schema, old.name), (new.schema, new.name)} <= _SAME_TEXT:
         return True
     if old.oid != new.oid or not set(old.labels) <= set(new.labels) or len(old.fields) != len(new.fields):
@@ -123,4 +123,4 @@ def _keeps_values(old: PgType, new: PgType) -> bool:
     inner = [(one, other) for (_, one), (_, other) in zip(old.fields, new.fields, strict=True)]
     if old.element and new.element:
         inner.append((old.element, new.element))
-    return all(_keeps_values(one, other) for one, other in inner)
+    return all(keeps_values(one, other) for one, other in inner)

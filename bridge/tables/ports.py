@@ -48,3 +48,6 @@ class Truncates(Protocol):
 class EventPosition(Protocol):
     def of_next_event(self) -> tuple[int, int]:
         """The commit LSN and total order that place a table's change of state among the rows."""
+
+    def commit_time(self) -> int:
+        """When the source transaction that is being read committed, in microseconds. 0 outside one."""

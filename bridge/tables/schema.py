@@ -142,6 +142,8 @@ class Layout:
     message_key: tuple[str, ...]
     # Columns that are published as a keyed hash.
     hashed: frozenset[str] = frozenset()
+    # Column numbers, each with the text of its value in the records from before it was added.
+    defaults: tuple[tuple[int, str], ...] = ()
 
     @property
     def table(self) -> TableName:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from bridge.tables.bounds import RemovedPartition
 from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
 from bridge.tables.schema import TableName, TableSchema
 
@@ -61,6 +62,10 @@ class TableState:
     hashed: tuple[str, ...] = ()
     hash_key_fingerprint: str = ""
     message_key: tuple[str, ...] = ()
+    # Announced defaults: column numbers, each with the text of its value in the records from before it was added.
+    defaults: tuple[tuple[int, str], ...] = ()
+    # The ids of partitions that are known to have no row on the topic.
+    unwritten: frozenset[int] = frozenset()
     status: Status = Status.STREAMING
     # Why it is refused, with the SQL that mends it, or why its topic lacks rows.
     reason: str = ""
@@ -74,8 +79,16 @@ class TableState:
     ) -> "TableState":
         unmended = self.unmended if status in (Status.SNAPSHOT, Status.INCOMPLETE) else None
         progress = progress or SnapshotProgress()
+        # A snapshot may bring rows that the stream never showed.
+        unwritten = self.unwritten if status is Status.STREAMING else frozenset()
         return replace(
-            self, status=status, reason=reason, progress=progress, unmended=unmended, failed_under=""
+            self,
+            status=status,
+            reason=reason,
+            progress=progress,
+            unmended=unmended,
+            failed_under="",
+            unwritten=unwritten,
         )
 
     @property
@@ -112,3 +125,6 @@ class TableEvent:
     state: TableState
     commit_lsn: int
     total_order: int
+    commit_time: int = 0
+    # Partitions whose rows leave the table here, with no record on its topic.
+    removed: tuple[RemovedPartition, ...] = ()

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from bridge.config import Config
 from bridge.errors import BridgeError, SetupError
-from bridge.tables import dead_letters
+from bridge.tables import amendments, dead_letters
+from bridge.tables.bounds import RemovedPartition
 from bridge.tables.comparing import outline, relation_ids, republished, structure
 from bridge.tables.drift import Drift, drift, is_empty, rewritten_key
 from bridge.tables.isolation import ErrorPolicy, Hold, reason_for
@@ -58,6 +59,7 @@ class TableTracker:
         # For the open Kafka transaction.
         self.events: list[TableEvent] = []
         self._transitions: list[Transition] = []
+        self.announces = config.snapshot.repair == "minimal"
         self._snapshot = config.snapshot
         self._definitions = definitions
         self._destinations = destinations
@@ -94,6 +96,7 @@ class TableTracker:
         for name in sorted(self.states.keys() - {schema.table for schema in schemas}):
             self._drop(name)
             self._put(replace(self.states[name], topic=None, schema_fingerprint=""), "refreshed")
+        empty = {schema.id: amendments.empty_partitions(schema) for schema in schemas}
         refusals = {schema.id: self.selection.refusal(schema) for schema in schemas}
         layouts = [
             self._destinations.layout(self.selection.lasting(schema))
@@ -118,7 +121,7 @@ class TableTracker:
                 state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
             else:
                 state = state.becoming(Status.STREAMING)
-            self._put(state, "added")
+            self._put(replace(state, unwritten=empty[layout.schema.id]), "added")
 
     def apply_configuration(self) -> None:
         for name, state in list(self.states.items()):
@@ -184,7 +187,12 @@ class TableTracker:
             self.mark_incomplete(state.table, Drift("it was rewritten"))
 
     def mark_incomplete(self, name: TableName, found: Drift) -> None:
-        self.want_snapshot(name, found.reason, SnapshotProgress(reset=found.reset), now=self._snapshot.repair)
+        now = bool(self._snapshot.repair) and not self.selection.skips_first_snapshot(name)
+        self.want_snapshot(name, found.reason, SnapshotProgress(reset=found.reset), now=now)
+
+    def amend(self, state: TableState, removed: tuple[RemovedPartition, ...] = ()) -> None:
+        """Takes a state that differs only in what is known of its partitions' rows."""
+        self._put(state, "altered" if removed else "refreshed", removed)
 
     def want_snapshot(
         self, name: TableName, reason: str, progress: SnapshotProgress, *, now: bool = True
@@ -288,11 +296,15 @@ class TableTracker:
             # No earlier record counts any more, so keys may now spread over partitions that were added.
             self._put(replace(state, topic=topic), "refreshed")
 
-    def _put(self, state: TableState, change: TableChange) -> None:
+    def _put(
+        self, state: TableState, change: TableChange, removed: tuple[RemovedPartition, ...] = ()
+    ) -> None:
         old = self.states.get(state.table)
         check_transition(old.status if old else Status.DROPPED, change, state.status)
         self._index(state)
-        event = TableEvent(change, state, *self._position.of_next_event())
+        event = TableEvent(
+            change, state, *self._position.of_next_event(), self._position.commit_time(), removed
+        )
         last = self.events[-1] if self.events else None
         if last and last.change in QUIET_CHANGES and last.state.table == state.table:
             self.events.pop()
@@ -355,21 +367,34 @@ class TableTracker:
         elif old.value_schema_id is not None:
             why = "changes were missed while it was not captured"
             state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
-        self._put(state, "added")
+        unwritten = (
+            amendments.empty_partitions(schema) if by_trigger and not state.incomplete else frozenset()
+        )
+        self._put(replace(state, unwritten=unwritten), "added")
         if old.value_schema_id is not None:
             self.truncate(schema.table, 0)
 
     def _alter(self, old: TableState, layout: Layout, by_trigger: bool) -> None:
-        state = self._destinations.settle(old, replace(layout, schema=self.selection.lasting(layout.schema)))
+        # Only the trigger reports a change at its exact place among the rows.
+        announce = by_trigger and self.announces
+        proposed = amendments.with_new_defaults(old, layout) if announce else old
+        state = self._destinations.settle(
+            proposed, replace(layout, schema=self.selection.lasting(layout.schema))
+        )
+        state = replace(
+            state, unwritten=amendments.unwritten_after(old, layout.schema, by_trigger=by_trigger)
+        )
         if state == old:
             return
         rewriter = self._rewriters.pop(layout.schema.id, None)
         visible = state.schema_fingerprint != old.schema_fingerprint or outline(state) != outline(old)
-        self._put(state, "altered" if visible else "refreshed")
-        found = [drift(old.schema, layout, by_trigger=by_trigger), republished(old, state)]
+        before, after, removed = amendments.amend(old, state, layout, announce=announce)
+        found = [drift(before, after, by_trigger=by_trigger), republished(old, state)]
         if rewriter is not None:
             found.append(rewritten_key(layout, rewriter))
         worst = max(filter(None, found), key=lambda one: one.reset, default=None)
+        # A truncate record will take the removed rows away too.
+        self._put(state, "altered" if visible else "refreshed", () if worst and worst.reset else removed)
         if worst and (worst.reset or not (by_trigger and is_empty(layout.schema))):
             self.mark_incomplete(layout.table, worst)
 

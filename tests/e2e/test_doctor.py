@@ -99,6 +99,7 @@ def test_init_writes_a_commented_file_that_works(make_bridge, tmp_path):
     password = conninfo_to_dict(bridge.dsn)["password"]
     assert password not in file.read_text()
     assert load_config(file, {}).postgres.exclude_tables == ('public."no ""key"',)
+    assert load_config(file, {}).snapshot.repair == "minimal"
     assert "already exists" in subprocess.run(command, capture_output=True, text=True).stderr
 
     bridge.config_file = file

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bridge.kafka.formats import AvroSchema, load_schema
 from bridge.records.names import field_names, namespace
+from bridge.records.types.announced import avro_default
 from bridge.records.types.codec import Codec, Options
 from bridge.records.types.columns import codec_for
 from bridge.records.types.connect import field
@@ -32,8 +33,11 @@ class MessageSchemas(NamedTuple):
 def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
     names = field_names(layout.columns, options.profile)
     fields = {column.name: names[column.name] for column in layout.columns}
+    defaults = dict(layout.defaults)
     codecs = {
-        column.name: codec_for(column, options, hashed=column.name in layout.hashed)
+        column.name: codec_for(
+            column, options, hashed=column.name in layout.hashed, announced=column.number in defaults
+        )
         for column in layout.columns
     }
     space = namespace(layout.topic)
@@ -45,6 +49,9 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
 
     def row_field(column: Column) -> dict[str, Any]:
         described = column_field(column.name, codecs[column.name].schema)
+        if column.number in defaults:
+            default = avro_default(column.type, defaults[column.number], options.profile)
+            described |= {"default": default, "walbridge.announced_default": True}
         if is_native:
             described |= {"walbridge.number": column.number, "walbridge.type": column.type_name}
         return described | ({"walbridge.hashed": True} if column.name in layout.hashed else {})

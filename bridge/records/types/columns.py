@@ -31,7 +31,8 @@ def has_binary(pg_type: PgType) -> bool:
     return entry_for(pg_type).printer is not None
 
 
-def codec_for(column: Column, options: Options, *, hashed: bool = False) -> Codec:
+def codec_for(column: Column, options: Options, *, hashed: bool = False, announced: bool = False) -> Codec:
+    """`announced` says that the row's field gets a default, which must be of its union's first type."""
     decoder = _decoder(column.type, options)
     if hashed:
         decoder = _hashing(decoder, options.hash_key)
@@ -56,6 +57,8 @@ def codec_for(column: Column, options: Options, *, hashed: bool = False) -> Code
             branches = ["null", value_schema] if default is None else [value_schema, "null"]
         key_branches = branches
         placeholder = filler if conversion.placeholder is None else conversion.placeholder
+    if announced:
+        branches = sorted(branches, key=lambda branch: branch == "null")
     has_text_branch = options.profile == "native" and conversion.can_overflow
     return Codec(
         schema=_union(branches),

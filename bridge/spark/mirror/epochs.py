@@ -1,11 +1,12 @@
 """Splits a batch's schemas of one table wherever earlier rows cannot be carried into the next schema."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from bridge.spark.mirror.amendments import Amendments
 from bridge.spark.mirror.definition import Column, TableDefinition
 from bridge.spark.mirror.plan import TableWork
-from bridge.spark.topics import Position
+from bridge.spark.topics import Position, Removal
 from bridge.spark.versions import Field, SchemaVersion, wider
 
 
@@ -19,6 +20,17 @@ class SchemaEpoch:
     # The offset of the manifest that began it, and the column, before and after, if a type change did.
     announced_at: int = 0
     retyped: tuple[Field, Field] | None = None
+    removals: list[Removal] = field(default_factory=list)
+
+    @property
+    def amendments(self) -> Amendments:
+        known = {column.number for column in self.versions[0].fields}
+        defaults = {}
+        for column in (column for version in self.versions for column in version.fields):
+            if column.number not in known and column.default:
+                defaults[column.number] = column.default
+            known.add(column.number)
+        return Amendments(defaults, self.removals)
 
     def definition(self, metadata: tuple[Column, ...]) -> TableDefinition:
         types = ((field.number, field.type) for version in self.versions for field in version.fields)
@@ -39,6 +51,8 @@ def schema_epochs(work: TableWork, version_of: Callable[[int], SchemaVersion]) -
             epochs.append(SchemaEpoch([version], event.position, offset, retyped))
         else:
             epochs[-1].versions.append(version)
+        if event.removal:
+            epochs[-1].removals.append(event.removal)
     return epochs
 
 

@@ -1,7 +1,9 @@
 """The mirror's Iceberg tables, and the few things that need Iceberg's Java API."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -41,6 +43,7 @@ class Lake:
         self.namespace = config.mirror.namespace or plain(config.name)
         self.cuts = f"{self.namespace}.cuts"
         self._bridge = config.name
+        self._deleting = threading.Lock()
 
     def name(self, table: str) -> str:
         """The table's full, quoted name in Spark SQL."""
@@ -83,6 +86,20 @@ class Lake:
         if snapshot_id is None:
             return self.spark.table(self.fresh_name(table))
         return self.spark.read.option("versionAsOf", str(snapshot_id)).table(self.fresh_name(table))
+
+    def delete(self, table: str, condition: str, batch: int) -> None:
+        """Stamps its snapshot with `batch`. DELETE takes no options, so that needs a session of its own."""
+        with self._deleting:
+            session = self._delete_session
+            session.conf().set(_SNAPSHOT_PROPERTY + BATCH, str(batch))
+            # Each session may have the table in a cache.
+            session.sql(f"REFRESH TABLE {self.name(table)}")
+            session.sql(f"DELETE FROM {self.name(table)} WHERE {condition}")
+        self.load(table)
+
+    @cached_property
+    def _delete_session(self) -> Any:
+        return self.spark._jsparkSession.cloneSession()
 
     def iceberg_type(self, kind: Any) -> Any:
         java = jvm(self.spark).org.apache

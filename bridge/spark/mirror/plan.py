@@ -104,7 +104,12 @@ def _follow_announcement(work: TableWork, event: Announcement, manifest: Manifes
     if _skips(entry, manifest) or event.position.commit_lsn < entry.loaded_lsn:
         work.skipped_schema_ids |= {entry.schema_id}
         work.first_schema_id = event.schema_id
-    elif event.change == "added" or event.schema_id != entry.schema_id or work.first_schema_id is None:
+    elif (
+        event.change == "added"
+        or event.removal
+        or event.schema_id != entry.schema_id
+        or work.first_schema_id is None
+    ):
         work.events.append((event, manifest.offset))
     if event.topic != entry.topic:
         entry.offsets = {}

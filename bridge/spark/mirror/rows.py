@@ -1,10 +1,11 @@
 """From changes to rows: one schema for all versions, TOAST values filled in, and each row's lifetime.
 
-Frames here have the definition's slots, `op`, and `_generation`, which counts the truncates before a change.
+Frames here have the definition's slots, `op`, and `_generation`, which counts how often the row's table or
+partition was emptied before the change.
 A row that the table already holds has the op `b`, and comes before every change.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
@@ -26,9 +27,12 @@ def project(
     versions: Sequence[SchemaVersion],
     definition: TableDefinition,
     found: ChangeSummary,
-    generation: str = "0",
+    defaults: Mapping[int, str],
 ) -> DataFrame:
-    """In a table without a key, an update becomes a delete and an insert."""
+    """In a table without a key, an update becomes a delete and an insert.
+
+    `defaults` has, by number, the SQL for a column's value in the versions that lack it.
+    """
     changes = staged.where("op <> 't'")
     if not definition.key and "u" in found.operations:
         changes = changes.withColumn("op", f.expr("explode(IF(op = 'u', array('d', 'c'), array(op)))"))
@@ -40,6 +44,8 @@ def project(
             for version in used
             if (field := version.field(column.number))
         }
+        if default := defaults.get(column.number):
+            images = {version.id: cast(default, column.type) for version in used} | images
         return case("schema_id", images)
 
     def by_number(build: Callable[[str], str]) -> str:
@@ -65,7 +71,7 @@ def project(
         f"{cast(overflow, _TYPES['_overflow'])} AS _overflow",
         f"{cast(missing, _TYPES['_missing'])} AS _missing",
         "op",
-        f"{generation} AS _generation",
+        "0 AS _generation",
     )
 
 

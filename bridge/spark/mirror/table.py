@@ -140,10 +140,13 @@ class TableBatch:
                     reload_remedy(entry.table),
                 )
             self.ledger.check_writer()
+            amendments = epoch.amendments
+            if not replace and has_rows(table):
+                amendments.delete_removed(lake, entry.target, definition, entry.batch)
+                amendments.fill_defaults(lake, entry.target, definition, entry.batch)
             if changes.found.operations or replace:
-                TableWriter(lake, entry.target, definition, changes).mirror(
-                    replace=replace, empty=not has_rows(table)
-                )
+                writer = TableWriter(lake, entry.target, definition, changes, amendments)
+                writer.mirror(replace=replace, empty=not has_rows(table))
         entry.snapshot_id, entry.batch = self._snapshot_id(table), self.batch
 
     def _write_history(
@@ -190,9 +193,13 @@ class TableBatch:
         if seeded and starts and entry.snapshot_id is not None and not has_rows(lake.find(target)):
             self._seed_history(target, epoch.versions[0])
         table, definition = self._define(target, epoch.definition(HISTORY), reset=False)
-        if last_batch(table) != self.batch and changes.found.operations:
+        if last_batch(table) != self.batch:
             self.ledger.check_writer()
-            TableWriter(lake, target, definition, changes).history(truncates)
+            amendments = epoch.amendments
+            if has_rows(table):
+                amendments.fill_defaults(lake, target, definition, entry.batch)
+            if changes.found.operations or amendments.removals:
+                TableWriter(lake, target, definition, changes, amendments).history(truncates)
         entry.history_snapshot_id = self._snapshot_id(table)
 
     def _seed_history(self, target: str, version: SchemaVersion) -> None:

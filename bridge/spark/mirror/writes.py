@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as f
 
 from bridge.spark.mirror import rows as row_ops
+from bridge.spark.mirror.amendments import Amendments, within
 from bridge.spark.mirror.definition import Column, TableDefinition
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.staging import ChangeSummary
@@ -35,6 +36,7 @@ class TableWriter:
     target: str
     definition: TableDefinition
     changes: Changes
+    amendments: Amendments
 
     @property
     def _exact(self) -> bool:
@@ -53,7 +55,7 @@ class TableWriter:
 
     def mirror(self, *, replace: bool, empty: bool) -> None:
         """`replace` discards the table's rows; `empty` says that it has none."""
-        rows = self._project()
+        rows = self.amendments.surviving(self._project(), self.definition)
         fresh = replace or empty
         if self._only_adds:
             self._write(rows, replace)
@@ -76,24 +78,24 @@ class TableWriter:
                 self._merge_by_key(last)
 
     def history(self, truncates: Sequence[tuple[Position, int]]) -> None:
-        listed = ", ".join(f"struct({lsn}L, {order}L)" for (lsn, order), _ in truncates)
-        earlier = "t.col1 < _commit_lsn OR t.col1 = _commit_lsn AND t.col2 < _total_order"
-        generation = f"size(filter(array({listed}), t -> {earlier}))" if truncates else "0"
-        rows = self._project(generation)
-        if self._only_adds and not truncates:
+        rows = self._project()
+        purges = self._purges(truncates)
+        if self._only_adds and not purges:
             self._write(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"), replace=False)
             return
-        rows = self._with_held(rows, None if truncates else rows)
+        if purges:
+            earlier = "p.lsn < _commit_lsn OR p.lsn = _commit_lsn AND p.order < _total_order"
+            rows = rows.withColumn("_generation", f.expr(f"size(filter({purges}, p -> {earlier}))"))
+        rows = rows.unionByName(row_ops.as_base(self._held_that_may_end(rows, bool(truncates)), rows))
         if self.changes.found.has_unchanged:
             rows = self._fill(rows)
         spans = row_ops.lifetimes(rows, self.definition, self._same)
-        if truncates:
-            lsns = f.lit([position.commit_lsn for position, _ in truncates])
-            times = f.lit([micros for _, micros in truncates])
+        if purges:
+            next_purge = f"get({purges}, _generation)"
             spans = spans.withColumns(
                 {
-                    "_valid_to_lsn": f.coalesce("_valid_to_lsn", f.get(lsns, "_generation")),
-                    "_valid_to": f.coalesce("_valid_to", f.timestamp_micros(f.get(times, "_generation"))),
+                    "_valid_to_lsn": f.expr(f"coalesce(_valid_to_lsn, {next_purge}.lsn)"),
+                    "_valid_to": f.expr(f"coalesce(_valid_to, timestamp_micros({next_purge}.time))"),
                 }
             )
         # Leave out versions that their own transaction replaced: no other transaction saw them.
@@ -101,24 +103,45 @@ class TableWriter:
         self._merge_by_position(
             spans.where(visible),
             "UPDATE SET _valid_to_lsn = s._valid_to_lsn, _valid_to = s._valid_to",
-            pruned=not truncates,
+            pruned=not purges,
         )
 
-    def _project(self, generation: str = "0") -> DataFrame:
-        changes = self.changes
-        return row_ops.project(changes.staged, changes.versions, self.definition, changes.found, generation)
+    def _purges(self, truncates: Sequence[tuple[Position, int]]) -> str | None:
+        """The SQL for an array of the truncates and removals that take a row away, in order."""
+        purges = [(position, time, "true") for position, time in truncates]
+        for removal in self.amendments.removals:
+            purges.append((removal.position, removal.commit_time, within(removal, self.definition)))
+        listed = [
+            f"named_struct('lsn', {lsn}L, 'order', {order}L, 'time', {time}L, 'applies', {applies})"
+            for (lsn, order), time, applies in sorted(purges)
+        ]
+        return f"filter(array({', '.join(listed)}), p -> p.applies)" if purges else None
+
+    def _held_that_may_end(self, changes: DataFrame, truncated: bool) -> DataFrame:
+        if truncated or not self.amendments.removals:
+            return self._held_rows(None if truncated else changes)
+        removed = self.amendments.removed(self.definition)
+        changed = self._held_rows(changes).where(f"NOT coalesce({removed}, false)")
+        return self._held_rows(None).where(removed).unionByName(changed)
+
+    def _project(self) -> DataFrame:
+        changes, defaults = self.changes, self.amendments.defaults
+        return row_ops.project(changes.staged, changes.versions, self.definition, changes.found, defaults)
 
     def _fill(self, rows: DataFrame) -> DataFrame:
         return row_ops.fill_unchanged(rows, self.definition, self._same, moves=self.changes.found.has_moves)
 
-    def _with_held(self, rows: DataFrame, about: DataFrame | None) -> DataFrame:
-        """Adds the table's present rows: those that `about` has changes for, or else all."""
+    def _with_held(self, rows: DataFrame, about: DataFrame) -> DataFrame:
+        return rows.unionByName(row_ops.as_base(self._held_rows(about), rows))
+
+    def _held_rows(self, about: DataFrame | None) -> DataFrame:
+        """The table's present rows: those that `about` has changes for, or else all."""
         stored = self.lake.read(self.target).alias("t")
         conditions = self._present() + ([] if about is None else self._within_bounds())
         held = self.definition.to_slots(stored.where(" AND ".join(["true", *conditions])))
         if about is not None:
             held = row_ops.among(held, about, self._same, exact=self._exact)
-        return rows.unionByName(row_ops.as_base(held, rows))
+        return held
 
     def _present(self) -> list[str]:
         is_history = any(column.slot == "_valid_to_lsn" for column in self.definition.metadata)

@@ -15,6 +15,7 @@ from bridge.errors import BridgeError, Unavailable
 from bridge.lsn import format_lsn
 from bridge.spark.mirror import rows as row_ops
 from bridge.spark.mirror import staging
+from bridge.spark.mirror.amendments import Amendments
 from bridge.spark.mirror.cuts import Cut
 from bridge.spark.mirror.definition import MIRROR, TableDefinition
 from bridge.spark.mirror.epochs import schema_epochs
@@ -103,6 +104,8 @@ class MirrorAhead:
         rows = stored.selectExpr(
             *(f"{cast(c.slot if c.slot in held else 'NULL', c.type)} AS {c.slot}" for c in definition.all)
         )
+        amendments = epoch.amendments
+        rows = amendments.amended(rows, definition)
         if not work.ranges:
             yield Mirrored(epoch.versions[-1], definition, digest(rows, definition))
             return
@@ -116,7 +119,9 @@ class MirrorAhead:
             found = staging.summarize(staged, versions, inserts_are_new=False)
             staging.check(found, entry, work.ranges, records, staged)
             changes = staged.where(f"_commit_lsn >= {entry.loaded_lsn} AND _commit_lsn < {self._lsn}")
-            yield Mirrored(epoch.versions[-1], definition, _apply(rows, changes, versions, definition, found))
+            yield Mirrored(
+                epoch.versions[-1], definition, _apply(rows, changes, versions, definition, found, amendments)
+            )
         finally:
             staged.unpersist()
 
@@ -166,11 +171,13 @@ def _apply(
     versions: Sequence[SchemaVersion],
     definition: TableDefinition,
     found: staging.ChangeSummary,
+    amendments: Amendments,
 ) -> DataFrame:
     """The digests of the rows after the changes."""
     if "t" in found.operations and (truncates := staging.truncates(staged)):
         held, staged = held.limit(0), staged.where(staging.after(truncates[-1][0]))
-    changes = row_ops.project(staged, versions, definition, found)
+    changes = row_ops.project(staged, versions, definition, found, amendments.defaults)
+    changes = amendments.surviving(changes, definition)
     if not definition.key:
         return digest(held, definition).unionByName(digest(changes, definition, "IF(op = 'd', -1, 1)"))
     same = row_ops.identity(definition, exact=True)
