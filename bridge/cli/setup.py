@@ -27,6 +27,9 @@ def init(
     at: Annotated[
         str | None, typer.Option(metavar="LSN", help="With --from-slot: where that tool stopped.")
     ] = None,
+    upgraded: Annotated[
+        bool, typer.Option("--upgraded", help="After pg_upgrade: carry on from the slot that it kept.")
+    ] = False,
 ) -> None:
     """Prepare the database, the slot and the topics. Safe to repeat."""
     if dsn is not None:
@@ -36,14 +39,20 @@ def init(
         return
     if at and not from_slot:
         raise ConfigError("--at needs --from-slot.")
+    if upgraded and (from_slot or print_sql):
+        raise ConfigError("--upgraded goes with neither --from-slot nor --print-sql.")
     config = configure(config_file)
 
     from bridge.runtime import admin
     from bridge.runtime.dba_sql import sql_for_a_dba
     from bridge.runtime.prepare import Handover
+    from bridge.runtime.upgraded import accept_upgrade
 
     if print_sql:
         print(sql_for_a_dba(config))
+    elif upgraded:
+        accept_upgrade(config)
+        print(f"The bridge {config.name} now follows the upgraded server: start `walbridge run`.")
     elif admin.initialize(config, Handover(from_slot, _position(at)) if from_slot else None):
         print(f"The bridge {config.name} is set up. Its slot holds WAL from now on: start `walbridge run`.")
     else:

@@ -63,6 +63,8 @@ def _render(status: dict[str, Any]) -> Any:
     if slot := status["slot"]:
         invalid = f", INVALID: {slot['invalid']}" if slot["invalid"] else ""
         summary.add_row("Slot", f"{slot['name']} ({slot['plugin']}) at {slot['confirmed_lsn']}{invalid}")
+        if slot["held_back"]:
+            summary.add_row("Held back", Text(slot["held_back"], style="red"))
         summary.add_row("Lag", size(slot["lag_bytes"] or 0))
         summary.add_row(
             "Retained WAL", f"{size(slot['retained_bytes'] or 0)} (room left: {size(slot['room_bytes'])})"
@@ -87,6 +89,8 @@ def _render(status: dict[str, Any]) -> Any:
             note += f": {done:,} of about {max(done, total):,} rows"
         if table["dead_letters"]:
             note += f" ({table['dead_letters']:,} dead letter(s))"
+        if progress and progress["waits_for"]:
+            note += f"; waits for {', and '.join(progress['waits_for'])}"
         state = Text(table["state"], style=colours.get(table["state"], "red"))
         tables.add_row(Text(table["table"]), state, table["topic"] or "", Text(note))
     return Group(summary, "", tables) if status["tables"] else summary

@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic, Unmended
@@ -81,6 +82,8 @@ class _Refill(BaseModel):
     revisit: tuple[tuple[str, ...], ...] = ()
     rows_done: int = 0
     rows_estimated: int = 0
+    key_order: str = ""
+    waits_for: tuple[str, ...] = ()
     only_revisit: bool = False
 
 
@@ -110,6 +113,9 @@ class _State(BaseModel):
     set_aside: bool = False
     failed_under: str = ""
     unmended: _Unmended | None = None
+    # Id, memberships, file node, TOAST table and definition. Bare, because a table may have thousands.
+    deliveries: tuple[tuple[int, tuple[str, ...], int, int, str], ...] = ()
+    event_triggers: str = ""
 
 
 def encode_state(state: TableState) -> str:
@@ -132,6 +138,10 @@ def encode_state(state: TableState) -> str:
         set_aside=state.status is Status.SET_ASIDE,
         failed_under=state.failed_under,
         unmended=_store_unmended(state.unmended) if state.unmended else None,
+        deliveries=tuple(
+            (one.id, one.memberships, one.filenode, one.toast_id, one.definition) for one in state.deliveries
+        ),
+        event_triggers=state.event_triggers,
     )
     return stored.model_dump_json(exclude_defaults=True, by_alias=True)
 
@@ -156,6 +166,8 @@ def decode_state(text: str) -> TableState:
         progress=_load_progress(stored.refill) if stored.refill else SnapshotProgress(),
         failed_under=stored.failed_under,
         unmended=_load_unmended(stored.unmended) if stored.unmended else None,
+        deliveries=tuple(Delivery(*one) for one in stored.deliveries),
+        event_triggers=stored.event_triggers,
     )
 
 
@@ -170,6 +182,8 @@ def _store_refill(state: TableState) -> _Refill | None:
         first=state.status is Status.FIRST_SNAPSHOT,
         where=progress.where,
         cursor=progress.cursor,
+        key_order=progress.key_order,
+        waits_for=progress.waits_for,
         revisit=progress.revisit,
         only_revisit=progress.only_revisit,
         rows_done=progress.rows_done,
@@ -194,6 +208,8 @@ def _load_progress(stored: _Refill) -> SnapshotProgress:
         reset=stored.reset,
         where=stored.where,
         cursor=stored.cursor,
+        key_order=stored.key_order,
+        waits_for=stored.waits_for,
         revisit=stored.revisit,
         only_revisit=stored.only_revisit,
         rows_done=stored.rows_done,

@@ -16,6 +16,7 @@ from bridge.records.routes import MessageEncoder
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.coordinator import PartialUpdate, SnapshotEvent, TableTruncated, WatermarkReached
 from bridge.tables import partition_rows
+from bridge.tables.delivery import Audit
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
 from bridge.tables.state import SnapshotProgress
@@ -147,6 +148,8 @@ class ControlEventHandler:
                 tables.forget(relation_id, maybe_attached=maybe_attached)
             case control_messages.Rewritten(relation_id) if transaction := self._transactions.transaction:
                 tables.rewritten(relation_id, transaction.xid)
+            case Audit() as audit:
+                tables.audited(audit)
             case control_messages.Watermark(label):
                 return [WatermarkReached(label)]
             case control_messages.MendRequest(namespace, name):

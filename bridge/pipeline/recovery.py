@@ -1,8 +1,8 @@
 """Decides whether the server still continues the history that Kafka holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bridge.errors import GapError
+from bridge.errors import GapError, SetupError
 from bridge.events import Begin
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.lsn import format_lsn
@@ -58,7 +58,12 @@ def topic_deleted(state: TableState) -> GapError:
 def check_origin(checkpoint: Checkpoint, server: Server) -> None:
     """Holds for any checkpoint of the right database, however old, so it can be asked before fencing."""
     if checkpoint.system_id != server.system_id:
-        raise gap(f"The topics come from the cluster {checkpoint.system_id}, and this is {server.system_id}")
+        error = gap(
+            f"The topics come from the cluster {checkpoint.system_id}, and this is {server.system_id}"
+        )
+        raise GapError(
+            error.cause, f"{REBUILD} If pg_upgrade has kept the slot, run `walbridge init --upgraded`."
+        )
     if checkpoint.database != server.database:
         raise gap(f"The topics come from the database {checkpoint.database!r}, not {server.database!r}")
     if checkpoint.timeline != server.timeline and checkpoint.timeline not in server.forks:
@@ -98,6 +103,28 @@ def resume(checkpoint: Checkpoint, server: Server, slot: Slot | None) -> Begin |
         )
     last = checkpoint.last_transaction
     return last if last and slot.confirmed_lsn <= last.commit_lsn else None
+
+
+def after_upgrade(checkpoint: Checkpoint, server: Server, slot: Slot | None, library: str) -> Checkpoint:
+    """The checkpoint on a cluster that pg_upgrade has made. Raises if the server cannot be one."""
+    if checkpoint.system_id == server.system_id:
+        raise SetupError("The topics already come from this same cluster.", "Leave out --upgraded.")
+    if checkpoint.database != server.database:
+        raise gap(f"The topics come from the database {checkpoint.database!r}, not {server.database!r}")
+    if slot is None or slot.invalid or (slot.plugin, slot.database) != (library, server.database):
+        raise gap("The replication slot did not survive the upgrade (pg_upgrade keeps those of 17 and later)")
+    if slot.confirmed_lsn < checkpoint.end_lsn:
+        raise gap(
+            f"The slot {slot.name} is at {format_lsn(slot.confirmed_lsn)}, "
+            f"and pg_upgrade would have put it past the checkpoint {format_lsn(checkpoint.end_lsn)}"
+        )
+    return replace(
+        checkpoint,
+        system_id=server.system_id,
+        timeline=server.timeline,
+        end_lsn=slot.confirmed_lsn,
+        last_transaction=None,
+    )
 
 
 def start_position(checkpoint: Checkpoint, slot: Slot | None) -> int:

@@ -18,6 +18,7 @@ from bridge.postgres.installation import (
 )
 from bridge.postgres.protocol import control_messages
 from bridge.postgres.system_catalog import SystemCatalog
+from bridge.tables.delivery import Audit
 from bridge.tables.describe import schema_from
 from bridge.tables.schema import TableName, TableSchema, quote
 from bridge.tables.selection import Selection
@@ -149,7 +150,8 @@ class Capture:
                 connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
 
     def send(
-        self, note: control_messages.Gone | control_messages.Watermark | control_messages.SnapshotRequest
+        self,
+        note: control_messages.Gone | control_messages.Watermark | control_messages.SnapshotRequest | Audit,
     ) -> None:
         send_control_message(
             self._connection,

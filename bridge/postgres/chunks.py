@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
@@ -60,7 +61,10 @@ def _as_text(column: str) -> str:
 class CopyChunk:
     """Lives in the transaction that the caller has opened, and ends it."""
 
-    def __init__(self, connection: Connection, request: ChunkRequest, encoding: str) -> None:
+    def __init__(self, connection: Connection, request: ChunkRequest, encoding: str, key_order: str) -> None:
+        if request.key_order not in ("", key_order):
+            request = replace(request, after=None)
+        self.key_order = key_order
         self._connection = connection
         self._request = request
         self._encoding = encoding

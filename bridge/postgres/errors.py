@@ -69,6 +69,9 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
         return TextValuesNeeded(cause)
     if "has already been removed" in text or "can no longer" in text:
         return gap(cause.rstrip("."))
+    if doing == "streaming" and (state == "42704" or "used by this connection was deleted" in text):
+        # Decoding sees the catalog as it was, so making the publication or set again does not get past this.
+        return gap(f"{cause} The slot cannot get past the time when it was gone")
     if state == "55P03":
         return Locked(cause)
     if state in _REMEDIES_BY_STATE:

@@ -3,10 +3,11 @@
 A membership is three words: what it carries (`all` or `inserts`), the version of its publication or set, and
 the version of the relation's place in it. A row of the catalog that is changed and changed back has another
 `xmin`, and one that is made again another `oid`, so a membership that reads the same has held all the while.
-Freezing and `VACUUM FULL` keep both.
+Freezing and `VACUUM FULL` keep both. On pglogical a fourth word is the version of the trigger that reports
+`TRUNCATE`, ending in its `tgenabled`.
 """
 
-_SCHEMA_PUBLICATIONS = 150000
+SCHEMA_PUBLICATIONS = 150000
 _GENERATED_COLUMNS = 180000
 
 # The relation and its ancestors, with the version of the row that ties each to its parent.
@@ -41,7 +42,10 @@ _BY_SCHEMA = """UNION ALL
 # A set's id is a hash of its name, and a membership has none.
 _SETS = """to_json(ARRAY({lineage}
     SELECT concat_ws(' ', CASE WHEN rs.replicate_update AND rs.replicate_delete THEN 'all' ELSE 'inserts' END,
-                     concat_ws('.', rs.set_id, rs.xmin), concat_ws('/', 'table.' || listed.xmin, {ties}))
+                     concat_ws('.', rs.set_id, rs.xmin), concat_ws('/', 'table.' || listed.xmin, {ties}),
+                     coalesce((SELECT min(concat_ws('.', tg.oid, tg.xmin, tg.tgenabled))
+                               FROM pg_trigger tg WHERE tg.tgrelid = {relation}
+                                 AND tg.tgfoid = 'pglogical.queue_truncate'::regproc), 'missing'))
     FROM pglogical.replication_set rs
     JOIN pglogical.replication_set_table listed ON listed.set_id = rs.set_id AND listed.set_reloid = {relation}
     WHERE rs.set_name = ANY ({feeds}) AND rs.replicate_insert ORDER BY 1))"""
@@ -54,7 +58,7 @@ def memberships_sql(plugin: str, version: int, *, relation: str, feeds: str) -> 
         ties=_TIES,
         relation=relation,
         feeds=feeds,
-        by_schema=_BY_SCHEMA if version >= _SCHEMA_PUBLICATIONS else "",
+        by_schema=_BY_SCHEMA if version >= SCHEMA_PUBLICATIONS else "",
         generated="CASE WHEN pub.pubgencols = 's' THEN 'stored' END"
         if version >= _GENERATED_COLUMNS
         else "NULL",

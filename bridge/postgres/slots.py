@@ -18,6 +18,12 @@ log = logging.getLogger(__name__)
 
 _FAILOVER_SLOTS = 170000
 _REPORT_SECONDS = 10.0
+_INVALIDATIONS = {
+    "wal_removed": "it held more WAL than max_slot_wal_keep_size allows",
+    "idle_timeout": "it was unused for longer than idle_replication_slot_timeout",
+    "rows_removed": "catalog rows that it needed were removed while the server was a standby",
+    "wal_level_insufficient": "the primary's wal_level was lowered while the server was a standby",
+}
 
 
 class SlotTooSlow(Exception):
@@ -39,13 +45,14 @@ def find_slot(connection: Connection, name: str) -> Slot | None:
         )
     if row is None:
         return None
-    lost = "it held more WAL than max_slot_wal_keep_size allows" if row["wal_status"] == "lost" else None
+    # Before PostgreSQL 17 the server does not say why, and has no other reason on a primary.
+    reason = row.get("invalidation_reason") or ("wal_removed" if row["wal_status"] == "lost" else "")
     return Slot(
         name=name,
         plugin=row["plugin"] or "physical",
         database=row["database"] or "",
         confirmed_lsn=parse_lsn(row["confirmed_flush_lsn"] or "0/0"),
-        invalid=lost or row.get("invalidation_reason"),
+        invalid=_INVALIDATIONS.get(reason, reason or None),
         active_pid=row["active_pid"],
     )
 

@@ -11,6 +11,7 @@ from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import Locked, explained
 from bridge.postgres.export import begin_reading, exported_snapshot
+from bridge.postgres.key_order import key_order
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
 from bridge.postgres.signing import is_signed
@@ -76,7 +77,9 @@ class PostgresSource:
             with explained(f"reading {schema.table}"):
                 begin_reading(reader, self._export if request.exported else None)
                 if self._hold(reader, schema):
-                    return CopyChunk(reader, request, self._encoding)
+                    # The reader's snapshot may show an older catalog than the one that its queries sort by.
+                    order = key_order(self._catalog.connection, schema)
+                    return CopyChunk(reader, request, self._encoding, order)
                 reader.execute("ROLLBACK")
         except BaseException:
             reader.close()

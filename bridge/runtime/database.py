@@ -8,6 +8,7 @@ from bridge.pipeline.ports import Ports, StoredState, StreamFormat
 from bridge.pipeline.recovery import Server, Slot
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
+from bridge.postgres.narrowing import check_not_narrowed
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import ReplicationStream
 from bridge.postgres.system_catalog import SystemCatalog
@@ -43,6 +44,7 @@ class LeaderDatabase:
         catalog = SystemCatalog(self._connections.control, self._config, PLUGINS[checkpoint.plugin])
         self.capture = Capture(catalog, self._config, checkpoint.bridge_id)
         self.capture.resume()
+        check_not_narrowed(catalog)
         return self._connections.ports(self.capture)
 
     def stream(self, lsn: int, *, binary: bool) -> ReplicationStream:

@@ -8,6 +8,7 @@ from bridge.errors import ConfigError, SetupError
 from bridge.pipeline.ports import StoredState
 from bridge.pipeline.recovery import Server
 from bridge.postgres import slots
+from bridge.postgres.audit import Auditor
 from bridge.postgres.capture import Capture
 from bridge.postgres.export import begin_reading
 from bridge.postgres.installation import choose_plugin
@@ -71,6 +72,8 @@ class PreparedSlot:
                 begin_reading(control, export)
             start, schemas = export.lsn, _selected_schemas(capture, measure=True)
             control.execute("COMMIT")
+        # The first start compares with this, however much later it comes.
+        Auditor(capture).look((), start)
         log.info("prepared", extra={"slot": name, "plugin": self.plugin.name, "tables": len(schemas)})
         return start, schemas
 

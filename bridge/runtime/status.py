@@ -10,6 +10,8 @@ from bridge.lsn import format_lsn
 from bridge.postgres import slots
 from bridge.postgres.connection import connect
 from bridge.postgres.leadership import leader, leader_application
+from bridge.postgres.standby_slots import held_back
+from bridge.postgres.transactions import describe_transactions
 from bridge.tables.state import TableState
 
 
@@ -19,6 +21,9 @@ def gather_status(config: Config) -> dict[str, Any]:
         slot = slots.find_slot(connection, config.slot)
         usage = slots.slot_usage(connection, config.slot)[1]
         running = leader(connection, config) is not None
+        obstacle = held_back(connection, config.slot)
+        awaited = {xid for state in states.values() for xid in state.progress.waits_for}
+        transactions = describe_transactions(connection, awaited)
     last = checkpoint.last_transaction if checkpoint else None
     stop = checkpoint.last_stop if checkpoint else None
     return {
@@ -32,6 +37,7 @@ def gather_status(config: Config) -> dict[str, Any]:
             "active": slot.active_pid is not None,
             "confirmed_lsn": format_lsn(slot.confirmed_lsn),
             "invalid": slot.invalid,
+            "held_back": obstacle and str(obstacle),
             "lag_bytes": usage and usage.lag_bytes,
             "retained_bytes": usage and usage.retained_bytes,
             "room_bytes": usage and usage.room_bytes,
@@ -49,11 +55,13 @@ def gather_status(config: Config) -> dict[str, Any]:
             "remedy": stop.remedy,
             "resumed": not (checkpoint and checkpoint.unresolved_stop),
         },
-        "tables": [table_status(state) for _, state in sorted(states.items()) if not state.dropped],
+        "tables": [
+            table_status(state, transactions) for _, state in sorted(states.items()) if not state.dropped
+        ],
     }
 
 
-def table_status(state: TableState) -> dict[str, Any]:
+def table_status(state: TableState, transactions: dict[str, str]) -> dict[str, Any]:
     progress = state.progress
     return {
         "table": str(state.table),
@@ -61,7 +69,11 @@ def table_status(state: TableState) -> dict[str, Any]:
         "state": "snapshot" if state.wants_snapshot else state.status.value,
         "incomplete": state.incomplete,
         "dead_letters": state.unmended.count if state.unmended else 0,
-        "snapshot": {"rows_done": progress.rows_done, "rows_estimated": progress.rows_estimated}
+        "snapshot": {
+            "rows_done": progress.rows_done,
+            "rows_estimated": progress.rows_estimated,
+            "waits_for": [transactions[xid] for xid in progress.waits_for if xid in transactions],
+        }
         if state.wants_snapshot
         else None,
     }

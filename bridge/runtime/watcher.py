@@ -8,10 +8,13 @@ from bridge.config import Config
 from bridge.errors import Unavailable
 from bridge.kafka.registry import Registry
 from bridge.pipeline.commit_writer import CommitWriter
+from bridge.postgres.audit import Auditor
 from bridge.postgres.capture import Capture
 from bridge.postgres.catalog_poller import CatalogPoller
 from bridge.postgres.connection import connect
+from bridge.postgres.narrowing import check_not_narrowed
 from bridge.postgres.slots import slot_usage
+from bridge.postgres.standby_slots import held_back
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.process import ProcessState, Stopped
 
@@ -29,6 +32,7 @@ class Watcher:
         self._connection = connect(config, self._end_wait_if_closing)
         self._capture = main.on(SystemCatalog(self._connection, config, main.catalog.plugin))
         self._poller = CatalogPoller(self._capture)
+        self._auditor = Auditor(self._capture)
         self._thread = threading.Thread(target=self._watch, name="watcher", daemon=True)
         self._error: Exception | None = None
         # A time, and where the WAL ended then.
@@ -76,5 +80,11 @@ class Watcher:
                 process.current_as_of(taken_at)
                 self._sample = None
         self._sample = self._sample or (now, wal_end)
+        if obstacle := held_back(self._connection, self._config.slot):
+            raise obstacle
         self._capture.check_installation()
+        check_not_narrowed(self._capture.catalog)
         self._poller.look(process.tables)
+        # The position first, so that the tables are at least as new.
+        checkpoint_lsn = process.checkpoint_lsn
+        self._auditor.look(list(process.tables.values()), checkpoint_lsn)

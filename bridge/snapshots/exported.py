@@ -84,7 +84,9 @@ class ExportedSnapshots:
         progress = replace(state.progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
         request, route = reader.request(state, exported=True, limit=reader.chunk_rows if resumable else None)
         while True:
-            chunk = reader.source.open_chunk(replace(request, after=progress.cursor))
+            chunk = reader.source.open_chunk(
+                replace(request, after=progress.cursor, key_order=progress.key_order)
+            )
             if chunk is None:
                 # Altered or locked since the export. The table keeps its place, and is read once that is past.
                 return
@@ -107,7 +109,7 @@ class ExportedSnapshots:
                         tables.snapshot_advanced(name, replace(progress, reset=not state.schema.key))
                         self._commit_if_due()
                     yield
-            progress = replace(progress, cursor=chunk.last_key)
+            progress = replace(progress, cursor=chunk.last_key, key_order=chunk.key_order)
             if chunk.last_key:
                 tables.snapshot_advanced(name, progress)
             else:

@@ -32,6 +32,8 @@ class ChunkRequest:
     revisit: tuple[tuple[str, ...], ...] = ()
     only_revisit: bool = False
     text_columns: frozenset[str] = frozenset()
+    # The `Chunk.key_order` that `after` was taken in. If the keys now sort otherwise, the chunk is the first.
+    key_order: str = ""
 
 
 class Chunk(Protocol):
@@ -39,6 +41,7 @@ class Chunk(Protocol):
 
     # Where the next chunk starts. None if the table ends with this one.
     last_key: tuple[str, ...] | None
+    key_order: str
     estimated_table_rows: int
 
     def sees(self, xid: int) -> bool:

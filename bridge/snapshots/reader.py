@@ -56,7 +56,15 @@ class ChunkReader:
         """For the chunk after the table's cursor."""
         layout, progress = self.routes.layout(state.schema), state.progress
         text = self._text_columns(layout)
-        request = ChunkRequest(layout, exported, limit, progress.cursor, progress.where, text_columns=text)
+        request = ChunkRequest(
+            layout,
+            exported,
+            limit,
+            progress.cursor,
+            progress.where,
+            text_columns=text,
+            key_order=progress.key_order,
+        )
         return request, self.routes.route(state, state.columns, text)
 
     def write(self, route: Route, rows: Sequence[Any], marker: str) -> None:

@@ -29,6 +29,8 @@ _ROW_OVERHEAD = 300
 _FIRST_CHUNK_ROWS = 2_000
 _ROWS_AT_ONCE = 2_000
 _RETRY_SECONDS = 0.1
+# A wait for open transactions is published only once it has lasted this long.
+_QUIET_WAIT_SECONDS = 1.0
 _MOST_REVISITS = 1_000
 
 
@@ -39,6 +41,7 @@ class _Held:
     request: ChunkRequest
     route: Route
     last_key: tuple[str, ...] | None
+    key_order: str
     estimated_table_rows: int
     read: int
     # Copy rows, and rows that a partial update has been laid over, by Kafka key.
@@ -54,8 +57,7 @@ class _Job:
     limit: int
     # Transactions that wrote before the job began. The stream may lack their rows, or have them before queries do.
     writers: set[str]
-    # Committed in the stream, and not yet known to be visible to queries.
-    xids: deque[int] = field(default_factory=lambda: deque(maxlen=200_000))
+    began_at: float
     awaited_mark: str | None = None
     started: bool = False
     # Every key range has been read; only revisits are left.
@@ -76,11 +78,15 @@ class WatermarkSnapshots:
         self._label_prefix = label_prefix
         self._marks = 0
         self._job: _Job | None = None
+        # Jobs that wait for a transaction or a lock, and so let other tables go first. The next to try comes first.
+        self._waiting: dict[TableName, _Job] = {}
+        # Committed in the stream since a job began, and not yet known to be visible to queries.
+        self._xids: deque[int] = deque(maxlen=200_000)
 
     def seconds_until_work(self) -> float | None:
         if not self._tables.to_snapshot or (self._job and self._job.awaited_mark):
             return None
-        if self._job is None and self._next_table() is None:
+        if not (self._job or self._waiting or self._next_table()):
             return None
         return self._reader.seconds_to_wait
 
@@ -88,17 +94,12 @@ class WatermarkSnapshots:
         """Called between source transactions, with all that was read already published."""
         if self.seconds_until_work() != 0:
             return
-        job = self._job
-        if job is None and (name := self._next_table()):
-            writers = self._source.writers(self._tables.states[name].schema)
-            job = self._job = _Job(name, min(_FIRST_CHUNK_ROWS, self._reader.chunk_rows), writers)
-            job.swept = self._progress(name).only_revisit
-        if job is None:
-            return
+        job = self._job = self._job or self._next_job()
         if job.writers:
             job.writers &= self._source.writers(self._tables.states[job.table].schema)
+        self._publish_wait(job)
         if job.writers:
-            self._retry_later()
+            self._give_way(job)
         elif not job.started:
             # Reading starts only when the stream has caught up with now: older changes must not displace rows.
             self._mark(job)
@@ -107,10 +108,9 @@ class WatermarkSnapshots:
 
     def publish(self) -> None:
         batches, xids = self._output.publish()
-        if self._job is None:
-            return
-        self._job.xids.extend(xids)
-        if held := self._job.held:
+        if self._job or self._waiting:
+            self._xids.extend(xids)
+        if self._job and (held := self._job.held):
             for batch in batches:
                 if batch.table == self._job.table:
                     self._displace(held, batch.keys)
@@ -122,12 +122,11 @@ class WatermarkSnapshots:
 
     def on_transition(self, transition: Transition) -> None:
         job, (old, change, new) = self._job, transition
-        if job is None or job.table != new.table:
-            return
         if change in ("added", "incomplete") or not new.wants_snapshot:
-            self._job = None
+            self._end_job(new.table)
         elif (
-            job.held
+            job
+            and self._held(new.table)
             and old
             and (change == "altered" or old.becoming(Status.SNAPSHOT) != new.becoming(Status.SNAPSHOT))
         ):
@@ -189,9 +188,37 @@ class WatermarkSnapshots:
     def _next_table(self) -> TableName | None:
         for name in self._tables.to_snapshot:
             state = self._tables.states[name]
-            if state.status is Status.SNAPSHOT and can_use_watermarks(state):
+            if state.status is Status.SNAPSHOT and can_use_watermarks(state) and name not in self._waiting:
                 return name
         return None
+
+    def _next_job(self) -> _Job:
+        name = self._next_table()
+        if name is None:
+            return self._waiting.pop(next(iter(self._waiting)))
+        if not self._waiting:
+            self._xids.clear()
+        writers = self._source.writers(self._tables.states[name].schema)
+        limit = min(_FIRST_CHUNK_ROWS, self._reader.chunk_rows)
+        return _Job(
+            name, limit, writers, self._reader.clock.monotonic(), swept=self._progress(name).only_revisit
+        )
+
+    def _give_way(self, job: _Job) -> None:
+        self._waiting[job.table], self._job = job, None
+        if self._next_table() is None:
+            self._retry_later()
+
+    def _end_job(self, table: TableName) -> None:
+        self._waiting.pop(table, None)
+        if self._job and self._job.table == table:
+            self._job = None
+
+    def _publish_wait(self, job: _Job) -> None:
+        progress, writers = self._progress(job.table), tuple(sorted(job.writers))
+        is_brief = writers and self._reader.clock.monotonic() - job.began_at < _QUIET_WAIT_SECONDS
+        if writers != progress.waits_for and not is_brief:
+            self._tables.snapshot_advanced(job.table, replace(progress, waits_for=writers))
 
     def _progress(self, table: TableName) -> SnapshotProgress:
         return self._tables.states[table].progress
@@ -223,17 +250,19 @@ class WatermarkSnapshots:
         request = replace(request, revisit=state.progress.revisit, only_revisit=job.swept)
         chunk = self._source.open_chunk(request)
         if chunk is None:
-            self._retry_later()
+            self._give_way(job)
             return
         with closing(chunk):
             # A commit is in the WAL before queries see it. Such a chunk would undo a change already published.
-            job.xids = deque((xid for xid in job.xids if not chunk.sees(xid)), job.xids.maxlen)
-            if job.xids:
+            self._xids = deque((xid for xid in self._xids if not chunk.sees(xid)), self._xids.maxlen)
+            if self._xids:
                 self._retry_later()
                 return
             rows = self._gather(job, chunk, route)
         if rows is not None:
-            job.held = _Held(request, route, chunk.last_key, chunk.estimated_table_rows, len(rows), rows)
+            job.held = _Held(
+                request, route, chunk.last_key, chunk.key_order, chunk.estimated_table_rows, len(rows), rows
+            )
             self._reader.pace(len(rows), started)
             self._mark(job)
 
@@ -265,6 +294,7 @@ class WatermarkSnapshots:
         progress = replace(
             progress,
             cursor=held.last_key or progress.cursor,
+            key_order=held.key_order if held.last_key else progress.key_order,
             revisit=tuple(key for key in progress.revisit if key not in revisited),
             rows_done=progress.rows_done + held.read,
             rows_estimated=held.estimated_table_rows,
@@ -299,8 +329,7 @@ class WatermarkSnapshots:
         self._tables.snapshot_advanced(
             table, replace(progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
         )
-        if job:
-            self._job = None
+        self._end_job(table)
 
     def _key_text(self, state: TableState, cells: dict[str, Cell]) -> tuple[str, ...]:
         options = self._reader.routes.options

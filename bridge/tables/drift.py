@@ -118,7 +118,10 @@ def _namesake(old: TableSchema, new: TableSchema, column: Column) -> str | None:
 def keeps_values(old: PgType, new: PgType) -> bool:
     if {(old.schema, old.name), (new.schema, new.name)} <= _SAME_TEXT:
         return True
-    if old.oid != new.oid or not set(old.labels) <= set(new.labels) or len(old.fields) != len(new.fields):
+    # In order, because two labels that swap their names leave the same set.
+    earlier = set(old.labels)
+    kept_labels = tuple(label for label in new.labels if label in earlier)
+    if old.oid != new.oid or kept_labels != old.labels or len(old.fields) != len(new.fields):
         return False
     inner = [(one, other) for (_, one), (_, other) in zip(old.fields, new.fields, strict=True)]
     if old.element and new.element:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from bridge.tables.bounds import RemovedPartition
+from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
 from bridge.tables.schema import TableName, TableSchema
 
@@ -22,6 +23,10 @@ class SnapshotProgress:
     only_revisit: bool = False
     rows_done: int = 0
     rows_estimated: int = 0
+    # How the keys sorted when the cursor was taken. Empty where that is not known.
+    key_order: str = ""
+    # The ids of the open transactions that have kept the snapshot from starting.
+    waits_for: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,9 @@ class TableState:
     unmended: Unmended | None = None
     # For a table that a row has set aside, the conditions then. Under the same ones it would fail again.
     failed_under: str = ""
+    # What its changes depended on to reach the slot, as of the last `Audit`.
+    deliveries: tuple[Delivery, ...] = ()
+    event_triggers: str = ""
 
     def becoming(
         self, status: Status, reason: str = "", progress: SnapshotProgress | None = None

@@ -10,6 +10,7 @@ from bridge.errors import BridgeError, SetupError
 from bridge.tables import amendments, dead_letters
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.comparing import outline, relation_ids, republished, structure
+from bridge.tables.delivery import Audit, deliveries_for, interruption, triggers_lapsed
 from bridge.tables.drift import Drift, drift, is_empty, rewritten_key
 from bridge.tables.isolation import ErrorPolicy, Hold, reason_for
 from bridge.tables.lifecycle import PUBLISHED, QUIET_CHANGES, Status, TableChange, check_transition
@@ -186,6 +187,21 @@ class TableTracker:
             self._rewriters[state.schema.id] = xid
             self.mark_incomplete(state.table, Drift("it was rewritten"))
 
+    def audited(self, audit: Audit) -> None:
+        captured = [state for state in self.states.values() if state.captured]
+        lapsed = any(triggers_lapsed(state.event_triggers, audit) for state in captured)
+        found = {one.id: one for one in audit.relations}
+        for old in captured:
+            known = {one.id: one for one in old.deliveries}
+            news = {part.id: found[part.id] for part in old.schema.partitions if part.id in found}
+            deliveries = deliveries_for(old.schema, tuple((known | news).values()))
+            state = replace(old, deliveries=deliveries, event_triggers=audit.event_triggers)
+            if state != old:
+                self._put(state, "refreshed")
+            reasons = (interruption(known.get(one.id), one, audit, lapsed=lapsed) for one in news.values())
+            if reason := next(filter(None, reasons), None):
+                self.mark_incomplete(state.table, Drift(reason, reset=True))
+
     def mark_incomplete(self, name: TableName, found: Drift) -> None:
         now = bool(self._snapshot.repair) and not self.selection.skips_first_snapshot(name)
         self.want_snapshot(name, found.reason, SnapshotProgress(reset=found.reset), now=now)
@@ -301,6 +317,11 @@ class TableTracker:
     ) -> None:
         old = self.states.get(state.table)
         check_transition(old.status if old else Status.DROPPED, change, state.status)
+        if change == "added" or not state.captured:
+            # Its history starts again, so no earlier audit counts.
+            state = replace(state, deliveries=(), event_triggers="")
+        if state.captured and (change == "added" or (old and old.schema is not state.schema)):
+            state = replace(state, deliveries=deliveries_for(state.schema, state.deliveries))
         self._index(state)
         event = TableEvent(
             change, state, *self._position.of_next_event(), self._position.commit_time(), removed

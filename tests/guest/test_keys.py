@@ -49,7 +49,7 @@ def read_in_chunks(connection, layout):
     request, found = ChunkRequest(replace(layout, columns=layout.columns[:1]), exported=False, limit=2), []
     for _ in range(3):
         connection.execute("BEGIN")
-        with closing(CopyChunk(connection, request, "utf-8")) as chunk:
+        with closing(CopyChunk(connection, request, "utf-8", "")) as chunk:
             found += [int.from_bytes(row[-4:], "big") for piece in chunk.pieces() for row in piece]
         request = replace(request, after=chunk.last_key)
     assert request.after is None

@@ -79,6 +79,8 @@ class ModelSource:
 
 
 class ModelChunk:
+    key_order = ""
+
     def __init__(self, instance: "Instance", request: ChunkRequest, table: Table) -> None:
         database = instance.world.database
         database.readers[instance] = table.name

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import TypeAlias
 
 from bridge.errors import ProtocolError
+from bridge.tables.delivery import Audit, Delivery
 from bridge.tables.describe import Json, schema_from
 from bridge.tables.schema import TableName, TableSchema
 
@@ -68,7 +69,7 @@ class MendRequest:
 
 
 ControlMessage: TypeAlias = (
-    SchemaReport | Gone | Rewritten | Unknown | Watermark | SnapshotRequest | MendRequest
+    SchemaReport | Gone | Rewritten | Unknown | Watermark | SnapshotRequest | MendRequest | Audit
 )
 
 _PLAIN_KINDS: dict[str, type[Gone | Rewritten | Unknown | Watermark | SnapshotRequest | MendRequest]] = {
@@ -82,8 +83,10 @@ _PLAIN_KINDS: dict[str, type[Gone | Rewritten | Unknown | Watermark | SnapshotRe
 
 
 def encode_control_message(
-    bridge_id: str, note: Gone | Rewritten | Watermark | SnapshotRequest | MendRequest
+    bridge_id: str, note: Gone | Rewritten | Watermark | SnapshotRequest | MendRequest | Audit
 ) -> str:
+    if isinstance(note, Audit):
+        return json.dumps({"to": bridge_id, "kind": "audit", **asdict(note)})
     kind = next(name for name, plain in _PLAIN_KINDS.items() if isinstance(note, plain))
     return json.dumps({"to": bridge_id, "kind": kind, **asdict(note)})
 
@@ -103,9 +106,18 @@ def decode_control_message(bridge_id: str, content: bytes, encoding: str) -> Con
         kind = fields.pop("kind")
         if kind == "shape":
             return SchemaReport(schema_from(fields["table"]), fields["witnessed"], fields.get("locked", True))
+        if kind == "audit":
+            return _audit_from(fields)
         return _PLAIN_KINDS[kind](**fields)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ProtocolError(
             "A note to this bridge in the WAL cannot be read.",
             "Run the release of walbridge that installed the `walbridge` schema, or a later one.",
         ) from error
+
+
+def _audit_from(fields: Json) -> Audit:
+    relations = tuple(
+        Delivery(**one | {"memberships": tuple(one["memberships"])}) for one in fields["relations"]
+    )
+    return Audit(relations, fields["event_triggers"], fields["triggers_enabled"], tuple(fields["rewritten"]))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bridge.errors import BridgeError
 from bridge.postgres.capture import Capture
-from bridge.runtime.doctor import rights
+from bridge.runtime.doctor import losses, rights
 from bridge.runtime.doctor.findings import Finding
 from bridge.runtime.preview import Preview
 from bridge.tables.selection import ColumnsNotSent
@@ -20,6 +20,7 @@ def examine(capture: Capture) -> Iterator[Finding]:
         *rights.examine(capture, preview.schemas),
     ]
     yield from findings
+    yield from losses.examine(capture, preview)
     unfit = {subject for finding in findings for subject in finding.subjects}
     fit = sum(str(schema.table) not in unfit for schema in preview.schemas)
     yield Finding("ok", f"{fit} of {len(preview.schemas)} selected tables can be captured.")

@@ -1,0 +1,74 @@
+"""Checks for what would go missing with no error: a slot that is held back or idle, and compacted values."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.kafka.clients import Clients
+from bridge.kafka.state import StateReader
+from bridge.kafka.topics import KafkaTopics
+from bridge.postgres.capture import Capture
+from bridge.postgres.connection import one_value
+from bridge.postgres.standby_slots import held_back
+from bridge.runtime.doctor.findings import Finding
+from bridge.runtime.preview import Preview
+from bridge.tables.schema import TableName, quote
+
+
+def examine(capture: Capture, preview: Preview) -> Iterator[Finding]:
+    connection = capture.catalog.connection
+    if obstacle := held_back(connection, capture.config.slot):
+        yield Finding("failed", obstacle.cause, obstacle.remedy)
+    idle = one_value(connection, "SELECT current_setting('idle_replication_slot_timeout', true)")
+    if idle not in (None, "0"):
+        yield Finding(
+            "warning",
+            f"idle_replication_slot_timeout is {idle}: a bridge that is stopped for longer loses its slot.",
+            "Keep it well above your longest outage, or set it to 0 and rely on max_slot_wal_keep_size.",
+        )
+    yield from _compacted_values(capture, preview)
+
+
+def _compacted_values(capture: Capture, preview: Preview) -> Iterator[Finding]:
+    config = capture.config
+    compacted = _existing_topics(config)
+    by_default = "compact" in str(config.kafka.topic_config.get("cleanup.policy", ""))
+    for schema in preview.schemas:
+        if not compacted.get(schema.table, by_default) or capture.selection.is_insert_only(schema.table):
+            continue
+        # Under FULL the old row supplies the value, and a key always comes whole.
+        rows = capture.catalog.connection.execute(
+            """SELECT DISTINCT attname::text FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid
+               WHERE pg_class.oid = ANY (%s::oid[]) AND reltoastrelid <> 0 AND relreplident <> 'f'
+                 AND attnum > 0 AND attstorage <> 'p' AND NOT attisdropped""",
+            [[part.id for part in schema.partitions]],
+        )
+        toastable = {name for (name,) in rows} - set(schema.key)
+        with suppress(BridgeError):
+            names = [column.name for column in preview.layout(schema).columns if column.name in toastable]
+            subjects = tuple(f"{schema.table}.{quote(name)}" for name in names)
+            if subjects:
+                yield Finding(
+                    "warning",
+                    "An update that leaves a large (TOASTed) value alone does not carry it, and compaction then "
+                    "removes the last record that did. A reader that starts later loses such values of",
+                    "Give the topics cleanup.policy=delete, or on pgoutput give the tables REPLICA IDENTITY FULL.",
+                    subjects,
+                )
+
+
+def _existing_topics(config: Config) -> dict[TableName, bool]:
+    """Whether each table's topic is compacted. Kafka's own checks say why it does not answer."""
+    with suppress(BridgeError):
+        clients = Clients(config)
+        topics = KafkaTopics(clients)
+        states = StateReader(clients, topics).tables(fenced=False)
+        names = {
+            table: one.topic.name
+            for table, one in states.items()
+            if one.topic and topics.exists(one.topic.name)
+        }
+        settings = topics.settings(list(names.values()))
+        return {table: "compact" in settings[name].get("cleanup.policy", "") for table, name in names.items()}
+    return {}
