@@ -26,7 +26,9 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
     settings = _fold_keys(_parse(file), Config, "")
     apply_environment(settings, os.environ if environment is None else environment)
     if not settings:
-        raise ConfigError(f"{file} sets nothing.", "Write one with `walbridge init --dsn ...`.")
+        raise ConfigError(
+            f"{file} sets nothing.", "Remove it, and write one with `walbridge init --dsn ...`."
+        )
     for name, section in sections().items():
         for key, field in section.model_fields.items():
             # Default paths also start at the file's folder, not at the working directory.

@@ -169,7 +169,7 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
     except DataError as error:
         raise DataError(
             f"{topic}, partition 0, offset {offset}: {error.cause}",
-            f"{error.remedy} `walbridge mirror --reload '*.*'` and a new snapshot go on past it.",
+            f"{error.remedy} To go on past it: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
         ) from None
     last = record["last_transaction"]
     return Manifest(

@@ -226,6 +226,7 @@ def test_a_missing_or_empty_configuration(make_bridge):
     Application(bridge).sql(KEYED.format("orders"))
     for hint, prepare in [
         (Hint("Name the file with -c"), bridge.config_file.unlink),
+        (Hint("sets nothing"), lambda: bridge.config_file.write_text("")),
     ]:
         prepare()
         error = refusal(lambda: load_config(bridge.config_file, {}))

@@ -1,10 +1,14 @@
 """Each way of logging in works, and each way of failing to is named."""
 
+import re
+import subprocess
+
 import pytest
 
 from tests.security.certificates import KEY_PASSWORD
 from tests.security.deployment import Deployment
 from tests.security.servers import REGISTRY_TOKEN, SECRET
+from tests.support.hints import Hint
 
 BAD_CERTIFICATES = [("expired", "has expired"), ("mismatched", "match"), ("untrusted", "authority")]
 
@@ -120,7 +124,10 @@ def test_a_key_that_others_can_read(deployment, servers):
     key.write_text(servers.certificates.client.key.read_text())
     key.chmod(0o644)
     deployment.connect_with(sslcert=servers.certificates.client.cert, sslkey=key)
-    assert "sslkey" in deployment.refusal()
+    chmod = re.search(r"chmod \d+", Hint("Check sslkey in postgres.dsn").text_in(deployment.refusal()))
+    subprocess.run([*chmod[0].split(), key], check=True)
+    deployment.catch_up()
+    assert deployment.published() == 1
 
 
 def test_postgres_without_tls(deployment):

@@ -62,10 +62,12 @@ def _comparable(value: object) -> object:
     return value if value is None or isinstance(value, int) else str(value)
 
 
-def produce(bridge: Bridge, topic: str, value: bytes) -> int:
+def produce(bridge: Bridge, topic: str, value: bytes, key: bytes | None = None) -> int:
     """Writes to partition 0 as a stranger would, and returns the offset."""
     offsets = []
     producer = Producer({"bootstrap.servers": bridge.kafka})
-    producer.produce(topic, value, partition=0, on_delivery=lambda _, record: offsets.append(record.offset()))
+    producer.produce(
+        topic, value, key, partition=0, on_delivery=lambda _, record: offsets.append(record.offset())
+    )
     producer.flush()
     return offsets[0]

@@ -1,6 +1,5 @@
 """What stops the mirror, what it then says, and that the remedy it names works."""
 
-import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,11 +14,14 @@ from bridge.errors import BridgeError, ConfigError, DataError, Fenced, GapError,
 from bridge.local.stack import Addresses
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.mirror.ledger import open_ledger
-from bridge.spark.mirror.reload import reload_tables
 from bridge.spark.topics import Topics
 from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
+from tests.spark.verifying import follow_hint, verified
 from tests.support.bridge import Bridge
+from tests.support.hints import Hint, refusal
 from tests.support.waiting import wait_for
+
+RELOAD = Hint("`walbridge mirror --reload {}`, then")
 
 
 @pytest.fixture
@@ -27,24 +29,14 @@ def bridge(spark: SparkSession, stack: Addresses, tmp_path: Path) -> Iterator[Br
     with new_bridge(stack, tmp_path, kafka={"partitions": 1}) as made:
         made.sql("CREATE TABLE items (id int PRIMARY KEY, size int); INSERT INTO items VALUES (1, 1), (2, 2)")
         made.catch_up()
-        run_mirror(spark, made.config, until_caught_up=True)
+        follow_hint(Hint("There is no mirror at"), made, refusal(lambda: get_cut(spark, made.config)))
         yield made
 
 
 def stops(spark: SparkSession, bridge: Bridge, kind: type[BridgeError], cause: str) -> str:
     with pytest.raises(kind, match=cause) as stop:
         run_mirror(spark, bridge.config, until_caught_up=True)
-    return stop.value.remedy
-
-
-def follow(spark: SparkSession, bridge: Bridge, remedy: str) -> None:
-    """Does what the remedy says, and checks that the mirror is whole again."""
-    found = re.search(r"`walbridge mirror --reload '?(.*?)'?`, then `walbridge snapshot '?(.*?)'?`", remedy)
-    assert found
-    with open_ledger(spark, bridge.config) as ledger, Topics(spark, bridge.config) as topics:
-        reload_tables(ledger, topics, [found[1]])
-    bridge.cli("snapshot", found[2], "--no-wait")
-    assert_caught_up(spark, bridge)
+    return str(stop.value)
 
 
 def assert_caught_up(spark: SparkSession, bridge: Bridge) -> None:
@@ -78,7 +70,9 @@ def compact_all_but_the_last(bridge: Bridge, topic: str) -> None:
 
 def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -> None:
     bridge.sql("CREATE TABLE other (id int PRIMARY KEY); INSERT INTO other VALUES (1)")
-    assert_caught_up(spark, bridge)
+    late = verified(spark, bridge, "other")["other"].obstacle
+    follow_hint(Hint("`walbridge mirror --until-caught-up` first"), bridge, late)
+    assert mirrored(get_cut(spark, bridge.config).table("other")) == [(1,)]
     topic = bridge.topic("items")
     with Topics(spark, bridge.config) as topics:
         genuine = bytes(topics.read(topic, topics.extent(topic)).head().value)
@@ -99,8 +93,9 @@ def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -
     remedy = stops(spark, bridge, GapError, f"{topic}, partition 0, from offset {offsets[-1] + 1}")
 
     # The reload leaves the batch that stopped with nothing to do, and its number must not come again.
-    with open_ledger(spark, bridge.config) as ledger, Topics(spark, bridge.config) as topics:
-        reload_tables(ledger, topics, ["items"])
+    follow_hint(RELOAD, bridge, remedy, only="--reload")
+    with open_ledger(spark, bridge.config) as ledger:
+        pass
     run_mirror(spark, bridge.config, until_caught_up=True)
     assert get_cut(spark, bridge.config, complete=False)._state.batch == ledger.state.batch + 1
 
@@ -113,7 +108,9 @@ def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -
     assert (mirrored(cut.table("items")), mirrored(cut.table("other"))) == ([(1, 1), (2, 2)], [(1,)])
     assert get_cut(spark, bridge.config, tables=["other"]).table("other").count() == 2
 
-    follow(spark, bridge, remedy)
+    waiting = verified(spark, bridge, "items")["items"].obstacle
+    follow_hint(Hint("it waits to be filled afresh"), bridge, waiting, only="snapshot")
+    assert_caught_up(spark, bridge)
     run_mirror(spark, expiring, until_caught_up=True)
     assert spark.table(f"{cut.iceberg_name('other')}.snapshots").count() == 1
 
@@ -124,13 +121,29 @@ def test_a_type_change_and_lost_manifests_stop_it(spark: SparkSession, bridge: B
     )
     bridge.catch_up()
     cause = rf"size of public.items changed from integer to text.*{bridge.topic('items')}, partition 0, offset \d+"
-    follow(spark, bridge, stops(spark, bridge, DataError, cause))
+    follow_hint(RELOAD, bridge, stops(spark, bridge, DataError, cause))
+    assert_caught_up(spark, bridge)
 
     for change in ("DELETE FROM items WHERE id = 1", "INSERT INTO items VALUES (4, 'small')"):
         bridge.sql(change)
         bridge.catch_up()
     compact_all_but_the_last(bridge, f"{bridge.config.name}.commits")
-    follow(spark, bridge, stops(spark, bridge, GapError, "no longer has the commit records"))
+    lost = stops(spark, bridge, GapError, "no longer has the commit records")
+    follow_hint(Hint("no longer has the commit records"), bridge, lost)
+    assert_caught_up(spark, bridge)
+
+    # The bridge must be running, since it would not start from a commits topic that ends in a foreign record.
+    running = bridge.start()
+    produce(bridge, f"{bridge.config.name}.commits", b"foreign", key=b"stranger")
+    bridge.sql("INSERT INTO items VALUES (5, 'after')")
+    bridge.wait_until_caught_up()
+    running.stop()
+    follow_hint(
+        Hint("past it: `walbridge mirror --reload"),
+        bridge,
+        stops(spark, bridge, DataError, "commits, partition 0"),
+    )
+    assert_caught_up(spark, bridge)
 
 
 def test_it_waits_for_a_commit_marker_and_passes_aborted_records(spark: SparkSession, bridge: Bridge) -> None:

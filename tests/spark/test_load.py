@@ -7,10 +7,11 @@ import pytest
 from pyspark.sql import SparkSession
 
 from bridge.errors import BridgeError
-from bridge.spark import get_cut, run_mirror
+from bridge.spark import get_cut
 from bridge.spark.load import load_tables
 from tests.spark.support import mirrored, source_rows
-from tests.spark.verifying import command, snapshot_opener, writing
+from tests.spark.verifying import command, follow_hint, snapshot_opener, writing
+from tests.support.hints import Hint, refusal
 
 START = """
 CREATE TABLE big (id int PRIMARY KEY, hits int, price numeric(6, 2));
@@ -32,7 +33,9 @@ def transaction(n: int) -> str:
 def test_streaming_takes_over_with_no_gap_and_no_repeat(spark: SparkSession, make_bridge) -> None:
     bridge = make_bridge("pgoutput", snapshot={"exclude_tables": ["public.big", "public.log"]})
     bridge.sql(START)
-    running = bridge.start()
+    Hint("has no working slot").follow(bridge, refusal(lambda: command(bridge, "load", "big")))
+    (start,) = Hint("The mirror job need not run").steps(refusal(lambda: command(bridge, "verify")))
+    running = bridge.spawn(*start.split()[1:]).wait_for_phase("streaming")
     bridge.wait_until_caught_up()
     with writing(bridge, transaction):
         printed = command(bridge, "load", "big", "log", "--ranges", "4")
@@ -47,7 +50,7 @@ def test_streaming_takes_over_with_no_gap_and_no_repeat(spark: SparkSession, mak
     # Rows were written before the load's snapshot, and between it and verify's.
     assert 2000 < int(loaded.replace(",", "")) < checked["tables"][1]["rows"]
     assert "r" not in {record.value["op"] for record in bridge.records("log")}
-    run_mirror(spark, bridge.config, until_caught_up=True)
+    follow_hint(Hint("It goes on from that position"), bridge, printed)
     cut = get_cut(spark, bridge.config)
     for table in ("big", "log", "small"):
         assert mirrored(cut.table(table)) == source_rows(bridge, table)

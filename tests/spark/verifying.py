@@ -15,6 +15,7 @@ from bridge.postgres.consistent_snapshot import freeze
 from bridge.spark.verify.job import verify_mirror
 from bridge.spark.verify.report import Outcome
 from tests.support.bridge import Bridge
+from tests.support.hints import Hint
 
 
 def snapshot_opener(bridge: Bridge, ranges: int | None = None, then: Callable[[], object] = lambda: None):
@@ -44,6 +45,13 @@ def command(bridge: Bridge, *arguments: str, expect: int = 0) -> str:
         result = CliRunner().invoke(app, [*arguments, "-c", str(bridge.config_file)], catch_exceptions=False)
     assert result.exit_code == expect, result.output
     return result.stdout
+
+
+def follow_hint(hint: Hint, bridge: Bridge, message: object, **choices) -> None:
+    """Its commands find the session that the tests share, and leave it running."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SparkSession, "stop", lambda _: None)
+        hint.follow(bridge, message, **choices)
 
 
 def report(outcomes: dict[str, Outcome]) -> list[str]:

@@ -69,9 +69,10 @@ class Hint:
 
 
 def walbridge(bridge, command, environment=None):
-    """A command line, in this process. Questions are answered with yes, and `run` ends once it has caught up."""
+    """A command line, in this process. Questions get a yes, and `run` and `mirror` end once they have caught up."""
     arguments = shlex.split(command)[1:]
-    arguments += ["--until-caught-up"] * (arguments[0] == "run") + ["-c", str(bridge.config_file)]
+    endless = arguments in (["run"], ["mirror"])
+    arguments += ["--until-caught-up"] * endless + ["-c", str(bridge.config_file)]
     with mock.patch("bridge.monitoring.logs.configure_logging"), mock.patch("signal.signal"):
         result = CliRunner().invoke(app, arguments, input="y\n", env=environment, catch_exceptions=False)
     # `doctor` exits with 1 when it has something to say.

@@ -3,6 +3,7 @@
 Nothing is written, so it does not matter whether a mirror job is running.
 """
 
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -138,9 +139,10 @@ class MirrorAhead:
         if entry.snapshot_id is None and not entry.waiting:
             raise BridgeError("It is not in the mirror yet.", _CATCH_UP)
         if entry.waiting:
+            table = shlex.quote(str(name))
             raise BridgeError(
                 "Its mirror is incomplete: it waits to be filled afresh.",
-                "Run `walbridge snapshot` and the mirror, or `walbridge load`.",
+                f"Run `walbridge snapshot {table}` and the mirror, or `walbridge load {table}`.",
             )
         was_whole = entry.topic not in before[-1].incomplete if before else entry.complete or entry.loaded_lsn
         if not was_whole or any(x.table == name and x.change == "snapshot_done" for x in last.tables):
