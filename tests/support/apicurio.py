@@ -16,7 +16,7 @@ _VERSION = "3.3.3"
 _ARCHIVE = f"io/apicurio/apicurio-registry-app/{_VERSION}/apicurio-registry-app-{_VERSION}-all.tar.gz"
 _SHA256 = "8bc6751c76d963734224b01d5e7f84ccb3cb61c87d3bd77c36c35f10a5cbed63"
 # It is built for a newer Java than Kafka and Spark need.
-_JAVA = "openjdk=21"
+_JAVA = "openjdk=21.0.10"
 
 
 class Apicurio(Server):

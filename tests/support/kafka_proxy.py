@@ -22,11 +22,12 @@ class Request:
     def api(self):
         return int.from_bytes(self.frame[:2])
 
-    def hold(self):
-        """The client sees its connection close. The broker's side stays open, with the request on its way."""
+    def hold(self, *, disconnect=True):
+        """The client sees its connection close, or hears nothing. The request stays on its way to the broker."""
         self.held = True
         self._broker = self._broker.dup()
-        self._client.shutdown(socket.SHUT_RDWR)
+        if disconnect:
+            self._client.shutdown(socket.SHUT_RDWR)
 
     def deliver(self):
         """Lets a held request arrive, and returns the broker's answer."""
@@ -55,8 +56,8 @@ class KafkaProxy(Proxy):
                 request = Request(_receive(client), client, broker)
                 with self._hooks:
                     self.on_request(request)
-                if request.held:
-                    return
+                while request.held:
+                    _receive(client)
                 answer = _exchange(broker, request.frame)
                 if request.api in (METADATA, FIND_COORDINATOR):
                     answer = answer.replace(_node(self.target_port), _node(self.port))

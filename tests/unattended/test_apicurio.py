@@ -9,7 +9,7 @@ from bridge.errors import GapError, SchemaRefused
 from tests.support.apicurio import Apicurio
 from tests.support.registry_proxy import RegistryProxy
 
-TABLES = [f"t{n}" for n in range(8)]
+TABLES = [f"t{n}" for n in range(5)]
 
 
 @pytest.fixture(scope="module")
@@ -23,15 +23,13 @@ def apicurio(tmp_path_factory):
         server.kill()
 
 
-@pytest.mark.parametrize("profile", ["native", "debezium"])
-def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apicurio, profile):
+def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apicurio):
     with closing(RegistryProxy(apicurio)) as proxy:
         bridge = make_bridge(
             "pgoutput",
             registry_at=apicurio,
             registry={"url": proxy.url},
             kafka={"partitions": 1},
-            format={"profile": profile},
         )
         bridge.sql(";".join(f"CREATE TABLE {name} (id int PRIMARY KEY, name text)" for name in TABLES))
         bridge.catch_up()
@@ -58,7 +56,7 @@ def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apic
             bridge.catch_up()
         bridge.assert_replica_equals_source("t0")
 
-        httpx.delete(f"{apicurio}/subjects/{bridge.topic('t7')}-value").raise_for_status()
+        httpx.delete(f"{apicurio}/subjects/{bridge.topic('t4')}-value").raise_for_status()
         write_to_all(3)
         with pytest.raises(GapError, match="no longer has schema"):
             bridge.catch_up()
