@@ -1,24 +1,32 @@
-"""Tells whether librdkafka sent a commit's EndTxn request more than once.
+"""Tells whether librdkafka may have sent a commit's EndTxn request again while a copy was still on its way.
 
-It sends the request again after a disconnect or a timeout, and without KIP-890 the broker cannot tell which
-transaction a copy was meant for. Neither `commit_transaction` nor `error_cb` reports every such retry. The
-`eos` debug log does: it has one line for each copy that was answered or given up.
+It does so when its connection to the transaction coordinator fails or a request on it times out, and without
+KIP-890 the broker cannot tell which transaction a copy was meant for. Neither `commit_transaction` nor
+`error_cb` reports all of these. The `broker` debug log does, at the price of six other lines for each commit.
 """
 
-DEBUG_CONTEXT = "eos"
+DEBUG_CONTEXT = "broker"
+
+_COORDINATOR = "TxnCoordinator"
+_GIVING_UP = ("FAIL", "REQTMOUT")
 
 
 class EndTxnLog:
     """Takes the place of the producer's logger."""
 
     def __init__(self) -> None:
-        self._outcomes: list[str] = []
+        self._knows_coordinator = False
+        self._gave_up = False
 
     def log(self, level: int, template: str, facility: str, client: str, text: str) -> None:
-        if facility == "ENDTXN":
-            self._outcomes.append(text)
+        if _COORDINATOR in text:
+            self._knows_coordinator = True
+            self._gave_up |= facility in _GIVING_UP
 
-    def take_resent(self) -> bool:
-        """For the commit that has just succeeded. Only one clean answer proves that no copy is still on its way."""
-        outcomes, self._outcomes = self._outcomes, []
-        return len(outcomes) != 1 or "NO_ERROR" not in outcomes[0]
+    def start_commit(self) -> None:
+        self._gave_up = False
+
+    @property
+    def resent(self) -> bool:
+        """A log that has never named the coordinator is not the one described above, and proves nothing."""
+        return self._gave_up or not self._knows_coordinator

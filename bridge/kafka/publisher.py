@@ -158,13 +158,15 @@ class Publisher:
             self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
 
     def commit(self) -> None:
+        # First, so that trouble with the requests before EndTxn is not taken for trouble with it.
+        self._drain()
+        self._end_txn_log.start_commit()
         self._finish("committing", self._producer.commit_transaction)
         self._open = False
         # Until the log has been read, nothing says otherwise.
         self._resent = True
         self._poll(0)
-        self._resent = self._end_txn_log.take_resent()
-        self._pacer.flushed()
+        self._resent = self._end_txn_log.resent
         self._earlier_ends.update({place: written.end for place, written in self._written.items()})
         self._written = {}
         self._committed_at = time.monotonic()
