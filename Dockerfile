@@ -12,9 +12,11 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt setup.py MANIFEST.in README.md LICENSE ./
 COPY schemas schemas
 COPY bridge bridge
+# "aws" adds IAM logins.
+ARG WALBRIDGE_EXTRAS=""
 # Where it cannot compile, the package falls back to Python. An image must not do that unnoticed.
 RUN python -m venv /opt/walbridge \
-    && /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".${WALBRIDGE_EXTRAS:+[$WALBRIDGE_EXTRAS]}" \
     && /opt/walbridge/bin/python -I -c "import bridge.records._compiled"
 
 FROM build AS build-bridge
@@ -24,9 +26,12 @@ RUN /opt/walbridge/bin/pip uninstall --yes avro pooch psutil py-rattler requests
 FROM build AS build-mirror
 # The jars are fetched now, so that the running mirror needs no way out to a Maven repository.
 ARG WALBRIDGE_MAVEN_MIRROR=""
+ARG WALBRIDGE_EXTRAS=""
 ENV WALBRIDGE_CACHE_DIR=/opt/walbridge/cache
 RUN /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[spark]" \
     && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark')" \
+    && case "$WALBRIDGE_EXTRAS" in *aws*) \
+        /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('aws')";; esac \
     && /opt/walbridge/bin/pip uninstall --yes avro psutil py-rattler
 
 FROM ${PYTHON_IMAGE} AS runtime

@@ -44,11 +44,6 @@ def msk_token() -> tuple[str, float]:
         return token, expiry_ms / 1000
 
 
-def msk_region() -> str:
-    with _session("kafka") as session:
-        return _region(session, "kafka")
-
-
 @contextmanager
 def _session(section: str) -> Iterator[Any]:
     """A botocore session that has credentials."""
@@ -95,7 +90,7 @@ def _provider_of(credentials: object) -> object:
 
 
 def _region(session: Any, section: str) -> str:
-    # Java's SDK reads AWS_REGION, and botocore AWS_DEFAULT_REGION. Either serves both here.
+    # Java's SDK reads AWS_REGION, and botocore AWS_DEFAULT_REGION. Take either.
     if region := os.environ.get("AWS_REGION") or session.get_config_variable("region"):
         return str(region)
     raise ConfigError(f"{section}.aws_iam needs to know the AWS region.", "Set AWS_REGION.")

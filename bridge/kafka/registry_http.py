@@ -13,7 +13,8 @@ from urllib.parse import quote, unquote, urlsplit
 import httpx
 
 from bridge.config import model
-from bridge.errors import ConfigError, SchemaRefused, SetupError, Unavailable
+from bridge.errors import ConfigError, LoginRefused, SchemaRefused, SetupError, Unavailable
+from bridge.kafka.registry_auth import RegistryAuth
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +48,10 @@ class RegistryHttp:
         self.url = url._replace(netloc=url.netloc.rpartition("@")[2]).geturl()
         self._was_throttled = False
         headers = {"Accept": f"{_CONTENT_TYPE}, application/json", "Content-Type": _CONTENT_TYPE}
-        if settings.token:
-            token = settings.token.get_secret_value().strip()
-            if not (token.isascii() and token.isprintable() and token):
-                raise ConfigError("registry.token has characters that HTTP cannot carry.", "Correct it.")
-            headers["Authorization"] = f"Bearer {token}"
-        user = settings.username or unquote(url.username or "")
-        password = settings.password.get_secret_value() if settings.password else unquote(url.password or "")
         self._client = httpx.Client(
             base_url=self.url,
             headers=headers,
-            auth=(user, password) if user else None,
+            auth=RegistryAuth(settings),
             verify=_tls_context(settings) if url.scheme == "https" else False,
             timeout=_TIMEOUT_SECONDS,
         )
@@ -156,10 +150,12 @@ class RegistryHttp:
     def _read(self, response: httpx.Response) -> Answer:
         status = response.status_code
         if status in (401, 403):
-            raise (Denied if status == 403 else SetupError)(
-                f"The registry at {self.url} refused the credentials or the request ({status}).",
-                "Check registry.username and registry.password, or registry.token, and that they may write subjects.",
+            cause = f"The registry at {self.url} refused the credentials or the request ({status})."
+            remedy = (
+                "Check registry.username and registry.password, or registry.token, "
+                "and that they may write subjects."
             )
+            raise Denied(cause, remedy) if status == 403 else LoginRefused(cause, remedy, "registry")
         if status == httpx.codes.NO_CONTENT:
             return Answer({})
         try:

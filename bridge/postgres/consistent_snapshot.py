@@ -3,13 +3,14 @@
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import pairwise
 
 from psycopg import sql
 
 from bridge.config import Config
+from bridge.credentials.rotation import can_change
 from bridge.errors import SetupError, Unavailable
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
@@ -82,7 +83,9 @@ class Frozen:
             connection = catalog.connection
             snapshot = sql.SQL("SET TRANSACTION SNAPSHOT {}").format(export.name).as_string(connection)
             begin = f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; {snapshot}"
-            self.access = Access(_as_connected(connection), f"{begin}; {pinning_sql(connection)}")
+            self.access = Access(
+                _as_connected(connection), f"{begin}; {pinning_sql(connection)}", _password_source(config)
+            )
             self.tables = {x.table: x.id for x in catalog.survey() if self._selection.wants(x.table)}
 
     def table(self, name: TableName) -> SnapshotTable:
@@ -190,6 +193,12 @@ def _key_edges(connection: Connection, schema: TableSchema, count: int, share: f
         ", ".join(sql.Literal(part).as_string(connection) for part in key)
         for (key,) in connection.execute(query.encode())
     ]
+
+
+def _password_source(config: Config) -> Callable[[], str] | None:
+    if not (can_change(config, "postgres") and connection_parameters(config).get("password")):
+        return None
+    return lambda: connection_parameters(config).get("password", "")
 
 
 def _as_connected(connection: Connection) -> dict[str, str]:

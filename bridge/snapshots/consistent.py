@@ -25,6 +25,8 @@ class Access:
     parameters: Mapping[str, str] = field(repr=False)
     # The first statements of a transaction that is to see the snapshot.
     preamble: str
+    # Gives the password anew, where the one in `parameters` may expire.
+    new_password: Callable[[], str] | None = field(default=None, repr=False)
 
 
 class ConsistentSnapshot(Protocol):

@@ -19,6 +19,14 @@ _LOGIN_MODULES = {
     "SCRAM-SHA-256": "org.apache.kafka.common.security.scram.ScramLoginModule",
     "SCRAM-SHA-512": "org.apache.kafka.common.security.scram.ScramLoginModule",
 }
+# AWS's handler signs a new token whenever one is due, in the driver and in each executor.
+_MSK_HANDLER = "software.amazon.msk.auth.iam.IAMOAuthBearerLoginCallbackHandler"
+_MSK_LOGIN = {
+    "sasl.mechanism": "OAUTHBEARER",
+    "sasl.jaas.config": "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;",
+    "sasl.login.callback.handler.class": _MSK_HANDLER,
+    "sasl.client.callback.handler.class": _MSK_HANDLER,
+}
 # Spark hides an option whose value has this word in it, and Java's PEM reader skips the line.
 _HIDE = "secret\n"
 
@@ -33,7 +41,7 @@ def java_properties(settings: Kafka, overrides: dict[str, str]) -> dict[str, str
     if protocol.endswith("SSL"):
         properties |= _trust(given) | _identity(given)
     if protocol.startswith("SASL") and "sasl.jaas.config" not in overrides:
-        properties |= _login(given)
+        properties |= _MSK_LOGIN if settings.aws_iam else _login(given)
     return properties | overrides
 
 

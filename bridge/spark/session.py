@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from bridge.config import Config, load_config
-from bridge.errors import BridgeError, GapError, SetupError, Unavailable
+from bridge.errors import BridgeError, GapError, LoginRefused, SetupError, Unavailable
 from bridge.local import downloads
 from bridge.local.downloads.java import NEWEST_FOR_SPARK
 from bridge.spark.iceberg_catalog import attach_iceberg_catalog
@@ -52,11 +52,17 @@ def _local_settings(config: Config | None) -> dict[str, str]:
     # PySpark would log each failed query with its whole stack.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(name).disabled = True
+    jars = downloads.fetch("spark")
+    if config and config.kafka.aws_iam:
+        jars += downloads.fetch("aws")
+        # AWS's Python libraries read the second name, and its Java ones only the first.
+        if region := os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
+            os.environ["AWS_REGION"] = region
     level = "warn" if config and config.monitor.log_level == "debug" else "off"
     return {
         "spark.master": "local[*]",
         "spark.app.name": "walbridge",
-        "spark.jars": ",".join(jar.as_uri() for jar in downloads.fetch("spark")),
+        "spark.jars": ",".join(jar.as_uri() for jar in jars),
         "spark.driver.memory": config.mirror.memory if config else "2g",
         "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} "
         f"-Dwalbridge.spark.log={level} -XX:+UseParallelGC",
@@ -100,9 +106,10 @@ def _explain(error: Exception) -> BridgeError:
     deepest = causes[-1][1]
     for kind, message in causes:
         if kind.startswith(_KAFKA) and kind.endswith("AuthenticationException"):
-            return SetupError(
+            return LoginRefused(
                 f"Kafka refused Spark's connection: {message} ({deepest}).",
-                "Check the password and the certificates in [kafka].",
+                "Check the password and the certificates in [kafka]; with kafka.aws_iam, the IAM policy.",
+                "kafka",
             )
         if kind.startswith(_KAFKA) and kind.endswith("AuthorizationException"):
             return SetupError(
@@ -123,6 +130,8 @@ def _explain(error: Exception) -> BridgeError:
             return SetupError(
                 "Spark ran out of memory.", "Raise mirror.memory, or lower mirror.batch_records."
             )
+        if kind == f"{_KAFKA}common.config.ConfigException" and "software.amazon.msk" in message:
+            return _jar_missing("software.amazon.msk:aws-msk-iam-auth, which kafka.aws_iam needs")
         if "Failed to find data source" in message or "AVRO_NOT_LOADED" in message:
             return _jar_missing("its Kafka or Avro module")
     return BridgeError(f"Spark failed: {deepest}", 'monitor.log_level = "debug" shows Spark\'s own log.')

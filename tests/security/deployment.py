@@ -1,5 +1,6 @@
 """One bridge on the secure servers, set up from the text of docs/security.md, so that the page is what is tested."""
 
+import contextlib
 import re
 import subprocess
 import sys
@@ -207,3 +208,16 @@ class Deployment:
             count += 1
         consumer.close()
         return count
+
+    def use_aws_iam(self) -> None:
+        with contextlib.suppress(psycopg.errors.DuplicateObject):
+            self.execute("CREATE ROLE rds_iam")
+        self.execute(f"GRANT rds_iam TO {self.name}")
+        self.servers.rds_tokens.endpoint = f"127.0.0.1:{self.servers.postgres.port}"
+        del self.settings["postgres"]["password_file"], self.settings["kafka"]["sasl_password_file"]
+        self.settings["postgres"]["aws_iam"] = True
+        self.settings["kafka"] |= {
+            "aws_iam": True,
+            "bootstrap_servers": self.servers.kafka.address("IAM"),
+            "properties": {"ssl.ca.location": "ca.pem"},
+        }

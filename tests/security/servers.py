@@ -9,6 +9,7 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from bridge.local.stack import KafkaCluster, PostgresServer, RegistryServer
+from tests.security import aws
 from tests.security.certificates import Certificates
 from tests.support.stack import TEST_SETTINGS
 
@@ -22,14 +23,23 @@ REGISTRY_TOKEN = f"{SECRET}the-token"
 # The tests administer both servers in the clear, as `postgres` and as Kafka's anonymous user.
 _HBA = """
 host all postgres 127.0.0.1/32 scram-sha-256
+hostssl all +rds_iam 127.0.0.1/32 ldap ldapserver=127.0.0.1 ldapport={port} ldapprefix="cn="
 hostssl all all 127.0.0.1/32 scram-sha-256
 """
-_LISTENERS = {"VALID": "SSL", "EXPIRED": "SSL", "MISMATCHED": "SSL", "MUTUAL": "SSL", "SCRAM": "SASL_SSL"}
+_LISTENERS = {
+    "VALID": "SSL",
+    "EXPIRED": "SSL",
+    "MISMATCHED": "SSL",
+    "MUTUAL": "SSL",
+    "SCRAM": "SASL_SSL",
+    "IAM": "SASL_SSL",
+}
 
 
 class SecureServers:
     def __init__(self, folder: Path) -> None:
         self.certificates = certificates = Certificates(folder / "certificates")
+        self.rds_tokens = aws.RdsTokenChecker()
         self.postgres = self._postgres(folder / "postgres")
         self.kafka = self._kafka(folder / "kafka")
         self.registries = {
@@ -61,7 +71,7 @@ class SecureServers:
             restart_with("valid")
 
     def _postgres(self, folder: Path) -> PostgresServer:
-        server = PostgresServer(folder, settings=TEST_SETTINGS, hba=_HBA)
+        server = PostgresServer(folder, settings=TEST_SETTINGS, hba=_HBA.format(port=self.rds_tokens.port))
         for name, identity in self.certificates.servers.items():
             server.add_file(f"{name}.pem", identity.both.read_text())
         # Relative to the data folder.
@@ -86,12 +96,23 @@ class SecureServers:
             "listener.name.scram.scram-sha-512.sasl.jaas.config": (
                 "org.apache.kafka.common.security.scram.ScramLoginModule required;"
             ),
+            "listener.name.iam.sasl.enabled.mechanisms": "OAUTHBEARER",
+            "listener.name.iam.oauthbearer.sasl.server.callback.handler.class": "MskTokenChecker",
+            "listener.name.iam.oauthbearer.sasl.jaas.config": (
+                "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required "
+                f'unsecuredLoginStringClaim_sub="broker" secretKey="{aws.SECRET_KEY}" region="{aws.REGION}";'
+            ),
+            # Any limit makes the broker end a session when its token expires.
+            "listener.name.iam.oauthbearer.connections.max.reauth.ms": "3600000",
         }
         users = [
             f"--add-scram=SCRAM-SHA-512=[name={name},password={KAFKA_PASSWORD}]"
             for name in ("walbridge", "reader")
         ]
-        return KafkaCluster(folder, properties=properties, listeners=_LISTENERS, format_options=users)
+        plugins = [aws.compile_msk_token_checker(folder.with_name("kafka-plugins"))]
+        return KafkaCluster(
+            folder, properties=properties, listeners=_LISTENERS, format_options=users, plugins=plugins
+        )
 
 
 @pytest.fixture(scope="session")
@@ -99,6 +120,7 @@ def secure_servers(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SecureS
     servers = SecureServers(tmp_path_factory.mktemp("secure"))
     everything = [servers.postgres, *servers.registries.values(), *servers.kafka.brokers]
     with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(servers.rds_tokens.serving())
         for server in everything:
             cleanup.callback(server.close)
             cleanup.callback(server.kill)

@@ -5,14 +5,28 @@ from collections.abc import Iterator
 import pytest
 from pyspark.sql import SparkSession
 
+from bridge.local import downloads
 from bridge.spark import start_session
+from tests.security.aws import use_made_up_credentials
 from tests.spark.support import LEAN_JVM
 
 
 @pytest.fixture(scope="session")
 def spark() -> Iterator[SparkSession]:
-    session = start_session(
+    # The JVM keeps the environment that it starts with.
+    with pytest.MonkeyPatch.context() as patched:
+        use_made_up_credentials(patched)
+        session = _start_session()
+    yield session
+    session.stop()
+
+
+def _start_session() -> SparkSession:
+    return start_session(
         settings={
+            "spark.jars": ",".join(
+                jar.as_uri() for jar in (*downloads.fetch("spark"), *downloads.fetch("aws"))
+            ),
             "spark.master": "local[2]",
             "spark.driver.defaultJavaOptions": LEAN_JVM,
             "spark.sql.shuffle.partitions": "2",
@@ -20,5 +34,3 @@ def spark() -> Iterator[SparkSession]:
             "spark.sql.session.timeZone": "Asia/Kolkata",
         }
     )
-    yield session
-    session.stop()

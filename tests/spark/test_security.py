@@ -1,21 +1,34 @@
 """librdkafka's security settings, as Spark's Java client gets them."""
 
+import threading
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from pyspark.sql import SparkSession
 
 from bridge.config import load_config
 from bridge.config.model import Kafka
-from bridge.errors import ConfigError, SetupError
-from bridge.spark import read_changes
+from bridge.errors import ConfigError, LoginRefused, SetupError, Unavailable
+from bridge.kafka.registry import Registry
+from bridge.postgres.consistent_snapshot import freeze
+from bridge.spark import read_changes, run_mirror
+from bridge.spark.mirror import job
 from bridge.spark.security import java_properties
+from bridge.spark.source import passfile
+from bridge.spark.source.jdbc import jdbc_access
+from bridge.spark.source.rows import read_source
+from bridge.spark.versions import SchemaVersion
+from bridge.tables.schema import TableName
+from tests.security.aws import use_made_up_credentials
 from tests.security.certificates import KEY_PASSWORD
 from tests.security.deployment import BRIDGE_ACLS, READER_ACLS, Deployment
-from tests.security.servers import SECRET, SecureServers
+from tests.security.servers import KAFKA_PASSWORD, SECRET, SecureServers
 from tests.spark.support import with_changed
 from tests.support.stack import new_database
+from tests.support.waiting import wait_for
 
 
 @pytest.fixture
@@ -56,6 +69,50 @@ def test_the_bridges_configuration_serves_spark(spark: SparkSession, deployment:
     with pytest.raises(SetupError, match="Kafka refused") as refusal:
         read_changes(spark, with_changed(scram, "kafka", sasl_password=None, properties=properties), "orders")
     assert SECRET not in str(refusal.value)
+
+
+def test_iam_serves_spark(spark: SparkSession, deployment: Deployment, monkeypatch) -> None:
+    use_made_up_credentials(monkeypatch)
+    deployment.use_aws_iam()
+    config = deployment.config
+    assert [row.after.id for row in read_changes(spark, config, "orders", streaming=False).collect()] == [1]
+
+    monkeypatch.setattr(passfile, "REFRESH_SECONDS", 0.05)
+    with closing(Registry(config.registry)) as registry:
+        version = SchemaVersion.parse(spark, *registry.versions(f"{deployment.topic}-value")[-1])
+    with freeze(config) as source, jdbc_access(source.access, config) as jdbc:
+        rows = read_source(spark, jdbc, source.table(TableName("public", "orders")), version)
+        # The tasks connect only now, when the token that the read began with is no longer good.
+        tokens = deployment.servers.rds_tokens
+        tokens.expire_tokens()
+        file = Path(spark._jvm.System.getProperty("org.postgresql.pgpassfile"))
+        wait_for(lambda: tokens.is_fresh(file.read_text()), "a new token")
+        assert [row.c1 for row in rows.collect()] == [1]
+    assert not file.exists()
+
+
+def test_the_mirror_waits_for_a_changed_kafka_password(spark: SparkSession, deployment: Deployment) -> None:
+    password, stop = deployment.folder / "kafka-password", threading.Event()
+    attempts = []
+
+    def run(*_) -> None:
+        attempts.append("ran")
+        if len(attempts) == 1:
+            password.write_text(f"{SECRET}stale")
+            raise Unavailable("The broker has ended the session.")
+
+    def repair(attempt) -> None:
+        if isinstance(attempt.outcome.exception(), LoginRefused):
+            attempts.append("refused")
+            password.write_text(KAFKA_PASSWORD)
+
+    with (
+        patch.object(job._Job, "run", run),
+        patch.object(job, "_log_retry", repair),
+        patch.object(stop, "wait"),
+    ):
+        run_mirror(spark, deployment.config, stop=stop)
+    assert attempts == ["ran", "refused", "ran"]
 
 
 def test_a_mechanism_without_a_translation_needs_javas_own_settings() -> None:

@@ -10,11 +10,12 @@ from contextlib import closing
 
 import structlog
 from pyspark.sql import DataFrame, SparkSession
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
 from bridge.config import Config
 from bridge.config.patterns import PatternSet
-from bridge.errors import Unavailable
+from bridge.credentials.rotation import RotationGrace
+from bridge.errors import BridgeError, Unavailable
 from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
 from bridge.spark.mirror import upkeep
@@ -50,8 +51,13 @@ def run_mirror(
     """
     loaded = as_config(config)
     stop = stop or threading.Event()
+    grace, has_logged_in = RotationGrace(loaded), False
+
+    def may_pass(error: BaseException) -> bool:
+        return isinstance(error, Unavailable) or (has_logged_in and grace.covers(error))
+
     retrying = Retrying(
-        retry=retry_if_exception_type(() if until_caught_up else Unavailable),
+        retry=retry_if_exception(lambda error: not until_caught_up and may_pass(error)),
         wait=wait_exponential(max=30),
         sleep=stop.wait,  # type: ignore[arg-type]
         before_sleep=_log_retry,
@@ -61,12 +67,14 @@ def run_mirror(
             if stop.is_set():
                 return
             with attempt, explained(), Topics(ledger.lake.spark, loaded) as topics:
+                topics.own_extent(topics.commits)
+                has_logged_in = True
                 _Job(loaded, ledger, topics, registry, stop).run(until_caught_up)
 
 
 def _log_retry(attempt: RetryCallState) -> None:
     error = attempt.outcome and attempt.outcome.exception()
-    if isinstance(error, Unavailable):
+    if isinstance(error, BridgeError):
         log.warning("waiting", cause=error.cause, remedy=error.remedy)
 
 

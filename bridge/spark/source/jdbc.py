@@ -8,7 +8,7 @@ import re
 import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -16,11 +16,13 @@ from urllib.parse import quote
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
+from pyspark.sql import SparkSession
 
 from bridge.config import Config
 from bridge.errors import BridgeError, ConfigError, SetupError
 from bridge.snapshots.consistent import Access
 from bridge.spark.session import explained
+from bridge.spark.source.passfile import renewed_passfile, runs_in_one_process
 
 # Settings of the session that hold the two padded forms of columns.hash_key, as HMAC (RFC 2104) uses them.
 INNER_PAD, OUTER_PAD = "walbridge.inner_pad", "walbridge.outer_pad"
@@ -60,8 +62,12 @@ def jdbc_access(access: Access, config: Config) -> Iterator[Jdbc]:
     if key := config.columns.hash_key:
         # In the startup message, which the server does not log.
         hashing["options"] = f"{options.get('options', '')} {_pads(key.get_secret_value().encode())}".strip()
-    with tempfile.TemporaryDirectory(prefix="walbridge-jdbc-") as folder:
-        options |= _tls(given, Path(folder))
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="walbridge-jdbc-")))
+        options |= _tls(given, folder)
+        if access.new_password and runs_in_one_process(spark := SparkSession.active()):
+            cleanup.enter_context(renewed_passfile(spark, folder, access.new_password))
+            options.pop("password", None)
         yield Jdbc(_url(given), options, hashing)
 
 
