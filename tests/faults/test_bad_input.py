@@ -63,7 +63,7 @@ def test_a_role_that_may_not_replicate(make_bridge):
     bridge = make_bridge("pgoutput")
     bridge.sql(TABLE, f"CREATE ROLE {bridge.name} LOGIN PASSWORD 'hunter2'")
     bridge.configure(postgres={"dsn": make_conninfo(bridge.dsn, user=bridge.name, password="hunter2")})
-    assert "ALTER ROLE ... REPLICATION" in refusal(bridge, "hunter2")
+    assert f'ALTER ROLE "{bridge.name}" REPLICATION;' in refusal(bridge, "hunter2")
 
 
 def test_wal_level_too_low(make_bridge, tmp_path):
