@@ -66,6 +66,9 @@ port: 9187
 
 # An existing account, for workload identity. No API token is mounted.
 serviceAccountName: ""
+# Or have the chart make an account, <release>-walbridge, with these annotations.
+#   eks.amazonaws.com/role-arn: arn:aws:iam::111122223333:role/walbridge
+serviceAccountAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

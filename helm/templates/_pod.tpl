@@ -13,6 +13,9 @@ automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext: {{- toYaml .root.Values.podSecurityContext | nindent 2 }}
 terminationGracePeriodSeconds: {{ int .root.Values.terminationGracePeriodSeconds }}
+{{- if .root.Values.serviceAccountAnnotations }}
+serviceAccountName: {{ include "walbridge.name" (list .root "walbridge") }}
+{{- end }}
 {{- range $name := list "serviceAccountName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $.root.Values $name }}
 {{ $name }}: {{- toYaml . | nindent 2 }}

@@ -49,6 +49,17 @@ def test_each_bridge_gets_its_own_configuration_over_the_shared_one(tmp_path):
     assert [name for kind, name in objects if kind == "PodDisruptionBudget"] == ["cdc-orders"]
 
 
+def test_pods_can_log_in_with_an_iam_role(tmp_path):
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/walbridge"}
+    config = {"kafka": {"aws_iam": True}, "registry": {"token_command": ["echo", "printed"]}}
+    objects = render(ONE_BRIDGE, {"serviceAccountAnnotations": role, "config": config})
+    account = objects["Deployment", "cdc-shop"]["spec"]["template"]["spec"]["serviceAccountName"]
+    assert objects["ServiceAccount", account]["metadata"]["annotations"] == role
+    secrets = {"walbridge-postgres": {"password": "p"}}
+    loaded = load_config(mount_config(objects, "cdc-shop", secrets, tmp_path), {})
+    assert loaded.kafka.aws_iam and loaded.registry.token.get_secret_value() == "printed"
+
+
 def test_long_names_stay_distinct_and_short_enough():
     names = [name for _, name in render(PRODUCTION, {}, release="r" * 53)]
     assert max(map(len, names)) <= 63
@@ -62,6 +73,7 @@ def test_long_names_stay_distinct_and_short_enough():
         ({"replicas": 3}, "'replicas' not allowed"),
         ({"standby": "yes"}, "/standby"),
         ({"port": 80}, "/port"),
+        ({"serviceAccountName": "a", "serviceAccountAnnotations": {"b": "c"}}, "Keep one"),
         ({"resources": {"limits": {"memory": "1GB"}}}, "/resources/limits/memory"),
         ({"secrets": {"postgres.pasword": {"name": "s", "key": "k"}}}, "postgres.password"),
         ({"secrets": {"registry.token": {"name": "s"}}}, "missing property 'key'"),
