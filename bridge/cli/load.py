@@ -18,7 +18,7 @@ def load(
     """Fill mirror tables straight from the source, in parallel with Spark. Stop the mirror job first."""
     config = configure(config_file)
 
-    from bridge.postgres.consistent_snapshot import freeze
+    from bridge.postgres.consistent_snapshot import open_consistent_snapshot
     from bridge.runtime.readers import check_reader
     from bridge.spark import start_session
     from bridge.spark.load import load_tables
@@ -26,7 +26,9 @@ def load(
     states = check_reader(config, running=False)
     spark = start_session(config)
     try:
-        for table, rows, parts, lsn in load_tables(spark, config, partial(freeze, config, ranges), tables):
+        for table, rows, parts, lsn in load_tables(
+            spark, config, partial(open_consistent_snapshot, config, ranges), tables
+        ):
             print(f"{table}: loaded {rows:,} row(s) in {parts} range(s), as of {format_lsn(lsn)}", flush=True)
             if table in states and (reason := states[table].incomplete):
                 print(f"  It counts as incomplete for as long as its topic does: {reason}")

@@ -33,7 +33,7 @@ def verify(
     """Compare the mirror with the source, while the application writes. Exits 1 unless they are equal."""
     config = configure(config_file)
 
-    from bridge.postgres.consistent_snapshot import freeze
+    from bridge.postgres.consistent_snapshot import open_consistent_snapshot
     from bridge.runtime.readers import check_reader
     from bridge.spark import start_session
     from bridge.spark.verify.job import verify_mirror
@@ -41,7 +41,7 @@ def verify(
     check_reader(config, running=True)
     spark = start_session(config)
     try:
-        source = partial(freeze, config, ranges)
+        source = partial(open_consistent_snapshot, config, ranges)
         outcomes = verify_mirror(spark, config, source, tables or (), limit=limit, wait_seconds=wait)
     finally:
         spark.stop()

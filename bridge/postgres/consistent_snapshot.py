@@ -59,14 +59,14 @@ def _not_running() -> SetupError:
 
 
 @contextmanager
-def freeze(config: Config, ranges: int | None = None) -> Iterator["Frozen"]:
+def open_consistent_snapshot(config: Config, ranges: int | None = None) -> Iterator["HeldSnapshot"]:
     """`ranges` is the number of parts for each table. By default it follows the table's size."""
     plugin = check_bridge(config, running=False)
     with exported_snapshot(config) as export:
-        yield Frozen(config, plugin, export, ranges)
+        yield HeldSnapshot(config, plugin, export, ranges)
 
 
-class Frozen:
+class HeldSnapshot:
     """A `ConsistentSnapshot`. It keeps no lock between calls: DDL that waited for one would block Spark's reads."""
 
     def __init__(self, config: Config, plugin: Plugin, export: slots.Export, ranges: int | None) -> None:

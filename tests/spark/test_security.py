@@ -13,7 +13,7 @@ from bridge.config import load_config
 from bridge.config.model import Kafka
 from bridge.errors import ConfigError, LoginRefused, SetupError, Unavailable
 from bridge.kafka.registry import Registry
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_consistent_snapshot
 from bridge.spark import read_changes, run_mirror
 from bridge.spark.mirror import job
 from bridge.spark.security import java_properties
@@ -80,7 +80,7 @@ def test_iam_serves_spark(spark: SparkSession, deployment: Deployment, monkeypat
     monkeypatch.setattr(passfile, "REFRESH_SECONDS", 0.05)
     with closing(Registry(config.registry)) as registry:
         version = SchemaVersion.parse(spark, *registry.versions(f"{deployment.topic}-value")[-1])
-    with freeze(config) as source, jdbc_access(source.access, config) as jdbc:
+    with open_consistent_snapshot(config) as source, jdbc_access(source.access, config) as jdbc:
         rows = read_source(spark, jdbc, source.table(TableName("public", "orders")), version)
         # The tasks connect only now, when the token that the read began with is no longer good.
         tokens = deployment.servers.rds_tokens

@@ -12,7 +12,7 @@ from bridge.errors import ConfigError, SetupError
 from bridge.kafka.registry import Registry
 from bridge.local.stack import PostgresServer, free_port
 from bridge.local.stack.process import HOST, write_private
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_consistent_snapshot
 from bridge.snapshots.consistent import Access
 from bridge.spark.source.jdbc import explained_with_jdbc, jdbc_access
 from bridge.spark.source.rows import read_source
@@ -65,7 +65,7 @@ def test_several_hosts_mutual_tls_and_a_passfile(
         monkeypatch.setenv("PGSSLMODE", "verify-full")
 
         with (
-            freeze(bridge.config, ranges=2) as source,
+            open_consistent_snapshot(bridge.config, ranges=2) as source,
             jdbc_access(source.access, bridge.config) as jdbc,
         ):
             table = source.table(TableName("public", "people"))

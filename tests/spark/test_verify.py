@@ -9,7 +9,7 @@ from pyspark.sql import SparkSession
 
 from bridge.errors import ConfigError, SetupError, Unavailable
 from bridge.local.stack import Addresses
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_consistent_snapshot
 from bridge.spark import get_cut, run_mirror
 from tests.spark.support import new_bridge, with_changed
 from tests.spark.verifying import command, report, verified, writing
@@ -75,7 +75,7 @@ def test_another_hash_key_is_refused(mirrored: Bridge) -> None:
 
 
 def test_waiting_for_the_bridge_ends(mirrored: Bridge) -> None:
-    with freeze(with_changed(mirrored.config, "postgres", timeout_seconds=2)) as source:
+    with open_consistent_snapshot(with_changed(mirrored.config, "postgres", timeout_seconds=2)) as source:
         with pytest.raises(Unavailable, match="bytes short of"):
             source.wait_for_bridge(0)
         with pytest.raises(SetupError, match="not running"):

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 from typer.testing import CliRunner
 
 from bridge.cli.app import app
-from bridge.postgres.consistent_snapshot import freeze
+from bridge.postgres.consistent_snapshot import open_consistent_snapshot
 from bridge.spark.verify.job import verify_mirror
 from bridge.spark.verify.report import Outcome
 from tests.support.bridge import Bridge
@@ -23,7 +23,7 @@ def snapshot_opener(bridge: Bridge, ranges: int | None = None, then: Callable[[]
 
     @contextlib.contextmanager
     def opening():
-        with freeze(bridge.config, ranges) as source:
+        with open_consistent_snapshot(bridge.config, ranges) as source:
             then()
             if not bridge.status()["running"]:
                 bridge.catch_up()

@@ -11,7 +11,7 @@ from bridge.local.demo.screen import Screen
 from bridge.local.demo.shop import CUSTOMERS, SCHEMA_CHANGE, Shop
 from bridge.local.demo.stage import Stage, stage
 from bridge.lsn import format_lsn
-from bridge.postgres.consistent_snapshot import check_bridge, freeze
+from bridge.postgres.consistent_snapshot import check_bridge, open_consistent_snapshot
 from bridge.spark import get_cut, read_changes, run_mirror
 from bridge.spark.session import explained
 from bridge.spark.verify.job import verify_mirror
@@ -144,7 +144,7 @@ class _Story:
 
     def _verify(self) -> None:
         before = self.shop.transactions
-        outcomes = verify_mirror(self.spark, self.config, partial(freeze, self.config))
+        outcomes = verify_mirror(self.spark, self.config, partial(open_consistent_snapshot, self.config))
         for outcome in outcomes:
             self.screen.check(outcome.verdict == "equal", "\n".join(outcome.lines()))
         self.screen.say(f"{self.shop.transactions - before:,} transactions committed during the comparison.")
