@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -109,13 +110,15 @@ class Meeting:
         return heat
 
 
-def _race(heat: Heat, course: Course, write: Callable[[Database, int], object]) -> None:
-    """All runs take their place in the WAL, then one backlog is written for all of them."""
+def _line_up(
+    heat: Heat, course: Course, write: Callable[[Database, int], object], names: Sequence[str]
+) -> list[Callable[[], Sample]]:
+    """These runs take their place in the WAL, then one backlog is written for all of them."""
     database = course.database
     database.sql(f"DROP TABLE IF EXISTS {FINISH}; CREATE TABLE {FINISH} (id bigint PRIMARY KEY)")
     course = replace(course, tables=[*course.tables, FINISH])
-    entries = [(name, CONTESTANTS[name](course)) for _, name in heat.turns()]
-    set_up = [timed(contestant.enter) for _, contestant in entries]
+    contestants = [CONTESTANTS[name](course) for name in names]
+    set_up = [timed(contestant.enter) for contestant in contestants]
     course.mark_origin()
     write(database, heat.rows)
     database.sql(f"INSERT INTO {FINISH} VALUES (1)")
@@ -125,9 +128,28 @@ def _race(heat: Heat, course: Course, write: Callable[[Database, int], object]) 
     def drain(contestant: Contestant, init_seconds: float) -> Sample:
         return stopwatch.drain(contestant, heat.rows, end_lsn) | {"init_seconds": init_seconds}
 
-    for (name, contestant), seconds in zip(entries, set_up, strict=True):
-        heat.take(name, partial(drain, contestant, seconds))
-    database.drop_slots()
+    return [partial(drain, *entry) for entry in zip(contestants, set_up, strict=True)]
+
+
+def _race(heat: Heat, course: Course, write: Callable[[Database, int], object]) -> None:
+    names = [name for _, name in heat.turns()]
+    for name, run in zip(names, _line_up(heat, course, write, names), strict=True):
+        heat.take(name, run)
+    course.database.drop_slots()
+
+
+def _ourselves(heat: Heat) -> None:
+    """Each contestant has a database with the same backlog, since releases install different objects."""
+    dataset, names = datasets.orders(100), [name for _, name in heat.turns()]
+    with ExitStack() as databases:
+        runs = {}
+        for name in dict.fromkeys(names):
+            database = databases.enter_context(Database(heat.arena))
+            dataset.create(database)
+            course = Course(heat.arena, database, ["orders"])
+            runs[name] = _line_up(heat, course, dataset.write, [name] * names.count(name))
+        for name in names:
+            heat.take(name, runs[name].pop())
 
 
 def backlog(dataset: Dataset, heat: Heat, partitions: int = 3) -> None:
@@ -200,7 +222,6 @@ def _idle(heat: Heat) -> None:
             heat.take(name, partial(_entered, stopwatch.idle, contestant, seconds))
 
 
-# The release comes first: it must be the one that installs into the database that they share.
 _OURSELVES = (f"walbridge-{LAST_RELEASE}", "walbridge-unattended", "walbridge")
 WORKLOADS = {
     "orders": Workload(
@@ -208,7 +229,7 @@ WORKLOADS = {
         [name for name in CONTESTANTS if name not in _OURSELVES[:2]],
         partial(backlog, datasets.orders(100)),
     ),
-    "ourselves": Workload(500_000, _OURSELVES, partial(backlog, datasets.orders(100))),
+    "ourselves": Workload(500_000, _OURSELVES, _ourselves),
     "single": Workload(100_000, _WITH_CEILING, partial(backlog, datasets.orders(1))),
     "pgbench": Workload(100_000, _RIVALS, partial(backlog, datasets.pgbench())),
     "wide": Workload(20_000, _RIVALS, partial(backlog, datasets.wide())),

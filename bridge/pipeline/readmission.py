@@ -21,7 +21,7 @@ class Readmission:
         self._ports = ports
         self._tables = tables
         self._schemas = schemas
-        # When each table is next tried, and the pause that follows. Asking for a snapshot starts a new plan.
+        # When each table is next tried, and the pause that follows. DDL or a request for a snapshot starts a new plan.
         self._plans: dict[tuple[TableName, int], tuple[float, float]] = {}
 
     @property

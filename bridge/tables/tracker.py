@@ -55,7 +55,7 @@ class TableTracker:
         # Topics that do not add up to their tables, and tables that want a snapshot, oldest first.
         self.incomplete: dict[str, None] = {}
         self.to_snapshot: dict[TableName, None] = {}
-        # Tables that are set aside, and how often someone has asked for each to be tried again.
+        # Tables that are set aside, and how often each has got a reason to be tried again at once.
         self.aside: dict[TableName, int] = {}
         # For the open Kafka transaction.
         self.events: list[TableEvent] = []
@@ -153,6 +153,7 @@ class TableTracker:
         current, is_same = replace(old, schema=self.selection.lasting(schema)), old.schema.id == schema.id
         if old.status is Status.SET_ASIDE and is_same:
             if current != old:
+                self.aside[schema.table] += 1
                 self._put(current, "refreshed")
         elif hold := self.policy.hold(schema.table, self._position.of_next_event()[0]):
             self.put_on_hold(current, hold)
