@@ -278,7 +278,8 @@ class TableTracker:
         """Its changes are published again, and a snapshot replaces what its topic holds."""
         old = self.states[name]
         layout = self._destinations.layout(old.schema)
-        state = self._destinations.settle(old, layout)
+        # Any partition may have got rows meanwhile.
+        state = self._destinations.settle(replace(old, unwritten=frozenset()), layout)
         if state.topic and state.topic.id != (today := self._destinations.topic_today(layout.topic)).id:
             state = replace(state, topic=today)
         progress = SnapshotProgress(reset=old.value_schema_id is not None or not old.schema.key)

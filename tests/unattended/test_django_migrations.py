@@ -103,7 +103,6 @@ def test_wagtail_in_both_profiles(make_bridge):
         assert process.running, process.output
         process.stop()
         troubled = [one for one in bridge.status()["tables"] if one["state"] != "streaming"]
-        print(bridge.config.format.profile, len(tables), "tables;", len(troubled), "set aside")
         for table in troubled:
             assert table["state"] == "set aside" and "ON_INCOMPATIBLE=override" in table["incomplete"], table
         # The remedy that they give.
