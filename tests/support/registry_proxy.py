@@ -79,7 +79,10 @@ class RegistryProxy:
         threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
 
     def forward(self, call):
-        answer = self._client.request(call.method, self.target + call.path, content=call.body)
+        try:
+            answer = self._client.request(call.method, self.target + call.path, content=call.body, timeout=15)
+        except httpx.TimeoutException:
+            return error(50401)
         return Reply(answer.status_code, answer.json())
 
     def close(self):

@@ -25,12 +25,8 @@ def apicurio(tmp_path_factory):
 
 def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apicurio):
     with closing(RegistryProxy(apicurio)) as proxy:
-        bridge = make_bridge(
-            "pgoutput",
-            registry_at=apicurio,
-            registry={"url": proxy.url},
-            kafka={"partitions": 1},
-        )
+        # The consumer goes through the proxy too, because Confluent's client would wait for an answer for ever.
+        bridge = make_bridge("pgoutput", registry_at=proxy.url, kafka={"partitions": 1})
         bridge.sql(";".join(f"CREATE TABLE {name} (id int PRIMARY KEY, name text)" for name in TABLES))
         bridge.catch_up()
 
