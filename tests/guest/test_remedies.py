@@ -39,6 +39,7 @@ def test_a_role_with_no_rights_is_led_to_all_that_it_needs(make_bridge):
     )
     Hint("may not publish tables that a superuser owns").follow(bridge, findings(bridge))
     Hint("Row-level security may hide rows").follow(bridge, refusal(bridge.catch_up))
+    bridge.catch_up()
     assert findings(bridge, "failed") == []
 
     # With no further grant: a later table, and a later schema.
@@ -69,6 +70,7 @@ def test_the_dbas_script_is_offered_where_it_helps(make_bridge, asked):
         Hint("Its slot holds WAL from now on").follow(bridge, printed)
     else:
         Hint("and have a superuser run what it prints").follow(bridge, refusal(bridge.init))
+        Hint("GRANT USAGE ON SCHEMA pglogical").text_in(walbridge(bridge, "walbridge init --print-sql"))
     app.assert_unharmed_and_captured("orders")
 
 

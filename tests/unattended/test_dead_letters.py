@@ -2,6 +2,7 @@
 
 import json
 
+from tests.support.hints import Hint, findings
 from tests.support.stack import new_database
 
 POLICY = {"record": "dead_letter"}
@@ -35,14 +36,15 @@ def test_a_large_row_is_listed_and_mended_by_its_key(bridge):
     commits = [one for one in bridge.commits() if any(r["topic"] == letters_topic for r in one["ranges"])]
     assert len(commits) == 2 and all(topic in one["incomplete"] for one in commits)
     assert bridge.reader.records(letters_topic)[0].value["key"] == {"id": "6"}
-    assert "2 dead letter(s)" in " ".join(bridge.cli("doctor", expect=1).stdout.split())
+    found = findings(bridge, "failed")
+    assert "2 dead letter(s)" in Hint("List them with").text_in(found)
 
     running = bridge.start()
     bridge.sql("UPDATE t SET body = 'cured' WHERE id = 6")
     assert "was not read" in bridge.cli("mend", expect=1).stderr
     assert [one["key"] for one in listed(bridge)] == [{"id": "20"}]
     bridge.sql("UPDATE t SET body = 'cured' WHERE id = 20")
-    assert "public.t is complete" in bridge.cli("mend", "t").stdout
+    assert "public.t is complete" in Hint("List them with").follow(bridge, found)
     running.stop()
     bridge.assert_replica_equals_source("t")
     reread = [c["after"]["id"] for c in bridge.changes("t") if c["source"]["snapshot"] == "incremental"]
@@ -58,7 +60,7 @@ def test_a_delete_that_was_not_published_is_mended_with_a_truncate(make_bridge):
     bridge.cli("mend")
     bridge.catch_up()
     assert bridge.table_status("t")["dead_letters"] == 1
-    bridge.cli("mend")
+    Hint("went to the dead letters").follow(bridge, str(bridge.table_status("t")))
     bridge.catch_up()
     assert [change["op"] for change in bridge.changes("t")] == ["t", "r", "r", "r", "r"]
 
