@@ -1,18 +1,16 @@
 """Snapshots beside other people's transactions and DDL."""
 
+from bridge.postgres.protocol.control_messages import SnapshotRequest
 from bridge.runtime import admin
-from bridge.runtime.snapshots import request_snapshots
+from bridge.runtime.snapshots import send_requests
 from bridge.tables.tracker import TableTracker
 from tests.support.mending import create
 from tests.support.waiting import wait_for
 
 
 def ask_for_snapshots(bridge, *tables):
-    checkpoint, states = admin.prepared_state(bridge.config)
-    for table in tables:
-        request_snapshots(
-            bridge.config, checkpoint, admin.matching_tables(states, [table]), where=None, reset=True
-        )
+    requests = [SnapshotRequest("public", table, where=None, reset=True) for table in tables]
+    send_requests(bridge.config, admin.prepared_state(bridge.config)[0], requests)
 
 
 def test_a_table_that_waits_holds_up_no_other_and_says_for_whom(bridge):
