@@ -9,7 +9,18 @@ SECOND_SPARK = {
     for name in ("load", "read_changes", "security", "source_access", "types", "verify", "verify_types")
 }
 # Their tests start servers or other programs, or run long. In starting order.
-SLOW_FOLDERS = ("demo", "faults", "simulation", "unattended", "upgrade", "guest", "e2e", "deploy", "local")
+SLOW_FOLDERS = (
+    "demo",
+    "faults",
+    "simulation",
+    "differential",
+    "unattended",
+    "upgrade",
+    "guest",
+    "e2e",
+    "deploy",
+    "local",
+)
 SERVER_FIXTURES = {"stack", "postgres_version", "postgres_with_extensions", "secure_servers", "spark"}
 # What `--quick` runs on real servers.
 QUICK_FILES = {"e2e/test_pipeline.py", "protocol/test_real_plugins.py"}
