@@ -33,7 +33,7 @@ _CONNECT_SECONDS = 5
 
 
 class KafkaTopics:
-    """The `Topics` port. What it has learnt of a topic holds for as long as the connection lasts."""
+    """The `Topics` port. What it has learnt of a topic holds until `forget` or the next connection."""
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
@@ -65,6 +65,9 @@ class KafkaTopics:
 
     def facts(self, name: str) -> TopicFacts:
         return self._facts[name]
+
+    def forget(self, name: str) -> None:
+        self._facts.pop(name, None)
 
     def size_limit(self, name: str) -> int | None:
         return self._size_limits.get(name)

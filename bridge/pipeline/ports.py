@@ -67,6 +67,9 @@ class Topics(Protocol):
 
     def facts(self, name: str) -> TopicFacts: ...
 
+    def forget(self, name: str) -> None:
+        """The next `ensure` looks the topic up again."""
+
     def has_records(self, name: str) -> bool: ...
 
 

@@ -45,6 +45,8 @@ class Readmission:
         _, pause = self._plans.get(entry, (0, _FIRST_PAUSE_SECONDS))
         self._plans[entry] = self._ports.clock.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE_SECONDS)
         state = self._tables.states[name]
+        # Someone may have changed the topic's settings to let the table back in.
+        self._ports.topics.forget(self._schemas.topic_of(name))
         try:
             if state.failed_under != self._schemas.conditions(state) and self._is_readable(state):
                 self._tables.readmit(name)

@@ -134,7 +134,8 @@ class SchemaManager:
     def conditions(self, state: TableState) -> str:
         """Changes with whatever in the configuration or the schema could let a row through that failed."""
         columns = [(column.name, column.type_name) for column in self.layout(state.schema).columns]
-        self._ports.topics.ensure([topic := self.topic_of(state.table)])
+        with concerning(state.table, SetupError):
+            self._ports.topics.ensure([topic := self.topic_of(state.table)])
         facts = [
             columns,
             self._ports.topics.facts(topic).max_record_bytes,

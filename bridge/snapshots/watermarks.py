@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from bridge.errors import SetupError
+from bridge.errors import DataError, SetupError
 from bridge.events import UNCHANGED, Cell, Change, Datum, Relation, Row
 from bridge.postgres.protocol.copy import decode_row
 from bridge.records.routes import Route
@@ -247,7 +247,7 @@ class WatermarkSnapshots:
             # The pipeline first passes that transition on, which may end this job.
             return
         request, route = self._reader.request(state, exported=False, limit=job.limit)
-        request = replace(request, revisit=state.progress.revisit, only_revisit=job.swept)
+        request = replace(request, revisit=state.progress.revisit[: job.limit], only_revisit=job.swept)
         chunk = self._source.open_chunk(request)
         if chunk is None:
             self._give_way(job)
@@ -271,7 +271,7 @@ class WatermarkSnapshots:
         rows: dict[bytes | None, Any] = {}
         size = 0
         for piece in chunk.pieces():
-            rows.update(zip(self._reader.transcoder.copy_keys(route, piece), piece, strict=True))
+            rows.update(zip(self._keys(route, piece), piece, strict=True))
             size += sum(map(len, piece)) + _ROW_OVERHEAD * len(piece)
             if size > 2 * _CHUNK_BYTES and job.limit > 1:
                 job.limit = max(1, min(job.limit, len(rows)) // 2)
@@ -280,6 +280,16 @@ class WatermarkSnapshots:
             max(1, min(self._reader.chunk_rows, _CHUNK_BYTES * len(rows) // size)) if size else job.limit
         )
         return rows
+
+    def _keys(self, route: Route, rows: list[Any]) -> list[bytes | None]:
+        try:
+            return self._reader.transcoder.copy_keys(route, rows)
+        except DataError:
+            if len(rows) > 1:
+                return [key for row in rows for key in self._keys(route, [row])]
+            # The row fails again when it is written, where `[errors]` applies. Until then it needs a key
+            # of its own, and no Kafka key begins with this byte.
+            return [b"\xff" + bytes(rows[0])]
 
     def _publish_chunk(self, job: _Job, held: _Held) -> None:
         remaining = iter(held.rows.values())

@@ -172,6 +172,9 @@ class Client:
             raise AssertionError(f"the topic {name} is used before it is made")
         return TopicFacts(Topic(name, name, self._world.scenario.partitions), False, MAX_RECORD_BYTES)
 
+    def forget(self, name: str) -> None:
+        """Nothing is cached here."""
+
     def has_records(self, name: str) -> bool:
         self._instance.call("has_records")
         return any(topic == name for topic, _ in self._broker.ends)

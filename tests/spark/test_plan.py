@@ -96,3 +96,13 @@ def test_no_two_tables_share_a_name() -> None:
 def test_a_later_format_is_refused() -> None:
     with pytest.raises(DataError, match="format version 2"):
         decode_state('{"format_version": 2}')
+
+
+def test_a_table_that_is_set_aside_as_it_replaces_another_keeps_cuts_incomplete() -> None:
+    state, _ = plan(MirrorState(), [manifest(1, tables=(ADDED,))], "shop", "commits")
+    state.entries[0].snapshot_id = 1
+    events = replace(ADDED, change="dropped"), replace(ADDED, change="set_aside")
+    last = manifest(2, tables=events, incomplete=frozenset({"topic"}))
+    state, _ = plan(state, [last], "shop", "commits")
+    update_completeness(state, last)
+    assert [(entry.dropped, entry.complete) for entry in state.entries] == [(False, False)]

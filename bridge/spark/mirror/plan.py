@@ -114,7 +114,10 @@ def _follow_announcement(work: TableWork, event: Announcement, manifest: Manifes
     if event.topic != entry.topic:
         entry.offsets = {}
     entry.topic, entry.schema_id = event.topic, event.schema_id
-    entry.dropped = event.change == "dropped" or (entry.dropped and event.change != "added")
+    # A table that is set aside as it takes a dropped one's name exists, and no complete cut may lack it.
+    entry.dropped = event.change == "dropped" or (
+        entry.dropped and event.change not in ("added", "set_aside")
+    )
 
 
 def _check(state: MirrorState, manifest: Manifest, commits: str) -> None:
