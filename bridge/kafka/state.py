@@ -12,6 +12,7 @@ from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_
 from bridge.kafka.clients import Clients
 from bridge.kafka.topic_settings import STATE_RECORD_BYTES
 from bridge.kafka.topics import KafkaTopics
+from bridge.tables.catalog_pages import join_pages
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
@@ -92,7 +93,7 @@ class StateReader:
             (message.key() or b"")[formats.HEADER.size :]: message.value() or b""
             for message in self._read(topic, 0, self._end(topic, fenced))
         }
-        return {state.table: state for state in map(decode_table_state, latest.values())}
+        return join_pages(map(decode_table_state, latest.values()))
 
     def _end(self, topic: str, fenced: bool) -> int:
         if not self._topics.exists(topic):

@@ -85,6 +85,7 @@ class _Refill(BaseModel):
     key_order: str = ""
     waits_for: tuple[str, ...] = ()
     only_revisit: bool = False
+    partitions: tuple[int, ...] = ()
 
 
 class _Unmended(BaseModel):
@@ -116,6 +117,8 @@ class _State(BaseModel):
     # Id, memberships, file node, TOAST table and definition. Bare, because a table may have thousands.
     deliveries: tuple[tuple[int, tuple[str, ...], int, int, str], ...] = ()
     event_triggers: str = ""
+    # See `catalog_pages`.
+    pages: int = 0
 
 
 def encode_state(state: TableState) -> str:
@@ -142,6 +145,7 @@ def encode_state(state: TableState) -> str:
             (one.id, one.memberships, one.filenode, one.toast_id, one.definition) for one in state.deliveries
         ),
         event_triggers=state.event_triggers,
+        pages=state.pages,
     )
     return stored.model_dump_json(exclude_defaults=True, by_alias=True)
 
@@ -168,6 +172,7 @@ def decode_state(text: str) -> TableState:
         unmended=_load_unmended(stored.unmended) if stored.unmended else None,
         deliveries=tuple(Delivery(*one) for one in stored.deliveries),
         event_triggers=stored.event_triggers,
+        pages=stored.pages,
     )
 
 
@@ -181,6 +186,7 @@ def _store_refill(state: TableState) -> _Refill | None:
         reset=progress.reset,
         first=state.status is Status.FIRST_SNAPSHOT,
         where=progress.where,
+        partitions=progress.partitions,
         cursor=progress.cursor,
         key_order=progress.key_order,
         waits_for=progress.waits_for,
@@ -207,6 +213,7 @@ def _load_progress(stored: _Refill) -> SnapshotProgress:
     return SnapshotProgress(
         reset=stored.reset,
         where=stored.where,
+        partitions=stored.partitions,
         cursor=stored.cursor,
         key_order=stored.key_order,
         waits_for=stored.waits_for,

@@ -1,13 +1,15 @@
 """Ends a Kafka transaction: table events, then the commit record, then the commit."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import chain
 
 from bridge.errors import GapError, Unavailable
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint, encode_commit, encode_table_event
 from bridge.pipeline.ports import Ports, Schemas
-from bridge.tables.state import TableEvent
+from bridge.tables.catalog_pages import CatalogPages
+from bridge.tables.state import TableEvent, TableState
 
 
 def registry_lost(subject: str, schema_id: int | None) -> GapError:
@@ -21,8 +23,11 @@ def registry_lost(subject: str, schema_id: int | None) -> GapError:
 class CommitWriter:
     """Writes the bridge's own two topics. `checkpoint` is the last one that it has committed."""
 
-    def __init__(self, name: str, ports: Ports, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self, name: str, ports: Ports, checkpoint: Checkpoint, stored: Iterable[TableState] = ()
+    ) -> None:
         self.checkpoint = checkpoint
+        self._pages = CatalogPages(stored)
         self._ports = ports
         self._commits = formats.commits_topic(name)
         self._catalog = formats.catalog_topic(name)
@@ -34,7 +39,7 @@ class CommitWriter:
 
     def commit(self, checkpoint: Checkpoint, events: list[TableEvent], incomplete: Collection[str]) -> None:
         sink = self._ports.sink
-        for event in events:
+        for event in chain.from_iterable(map(self._pages.split, events)):
             schema = event.state.schema
             key = {"schema": schema.namespace, "table": schema.name}
             sink.send_state(

@@ -11,6 +11,7 @@ from bridge.kafka import formats
 from bridge.pipeline.ports import Ports, StreamFormat
 from bridge.pipeline.router import Router
 from bridge.pipeline.schema_manager import SchemaManager
+from bridge.pipeline.schema_reports import SchemaReports
 from bridge.postgres.protocol import control_messages
 from bridge.records.routes import MessageEncoder
 from bridge.records.writer import RecordWriter
@@ -41,6 +42,7 @@ class ControlEventHandler:
     ) -> None:
         # pglogical reports one TRUNCATE as a row for each table. They gather here until another event comes.
         self.queued_truncates: list[QueuedTruncate] = []
+        self.reports = SchemaReports(tables, router, stream_has_types=stream_format.plugin.sends_types)
         self._origins = config.postgres.origins
         self._message_topic = formats.message_topic(config.name)
         self._bridge_id = bridge_id
@@ -99,6 +101,16 @@ class ControlEventHandler:
             )
         return isinstance(event, Relation)
 
+    def continues_reports(self, event: Event) -> bool:
+        """Whether the event is a control message, or serves to carry one."""
+        if isinstance(event, Change):
+            event = self._router.relation(event.relation_id)
+        if isinstance(event, Relation):
+            return (
+                self._plugin.is_internal(event) and (event.schema, event.name) == control_messages.NOTES_TABLE
+            )
+        return isinstance(event, Message) and event.prefix == control_messages.MESSAGE_PREFIX
+
     def finish_truncate(self) -> list[SnapshotEvent]:
         queued, self.queued_truncates = self.queued_truncates, []
         ids = {
@@ -127,7 +139,8 @@ class ControlEventHandler:
         for name, state in {state.table: state for state in owners}.items():
             if not state.captured or state.status is Status.FIRST_SNAPSHOT:
                 continue
-            if state.schema.id in truncated or all(part.id in truncated for part in state.schema.partitions):
+            published = (part.id for part in state.schema.partitions if part.published != "nothing")
+            if state.schema.id in truncated or truncated.issuperset(published):
                 self._tables.truncate(name, lsn)
                 events.append(TableTruncated(name))
             else:
@@ -137,13 +150,12 @@ class ControlEventHandler:
 
     def _control_message(self, content: bytes) -> list[SnapshotEvent]:
         tables = self._tables
-        match control_messages.decode_control_message(self._bridge_id, content, self._format.encoding):
-            case control_messages.SchemaReport(schema, locked=False):
-                tables.accept_if_current(schema)
-            case control_messages.SchemaReport(schema, by_trigger):
-                self._router.on_schema_report(schema, by_trigger=by_trigger)
-            case control_messages.Unknown(relation_id):
-                tables.lose_track(relation_id)
+        message = control_messages.decode_control_message(self._bridge_id, content, self._format.encoding)
+        if isinstance(message, control_messages.Report):
+            self.reports.take(message)
+        elif message:
+            self.reports.finish()
+        match message:
             case control_messages.Gone(relation_id, maybe_attached):
                 tables.forget(relation_id, maybe_attached=maybe_attached)
             case control_messages.Rewritten(relation_id) if transaction := self._transactions.transaction:

@@ -187,6 +187,9 @@ class Pipeline:
             if self._handler.queued_truncates:
                 self._gather_truncate()
                 continue
+            if self._handler.reports.are_waiting:
+                self._gather_reports()
+                continue
             export_lsn = self._snapshots.export_lsn
             if export_lsn and not transactions.transaction and starts_at_or_after(self._peek(), export_lsn):
                 self._hold_stream(export_lsn)
@@ -229,6 +232,14 @@ class Pipeline:
             self._handle_next()
         else:
             self._dispatch(self._handler.finish_truncate())
+
+    def _gather_reports(self) -> None:
+        event = self._peek()
+        if isinstance(event, Keepalive) or self._handler.continues_reports(event):
+            self._handle_next()
+        else:
+            self._handler.reports.finish()
+            self._dispatch()
 
     def _handle_next(self) -> None:
         """Handles the frame at which the transcoder has stopped."""

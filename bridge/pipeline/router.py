@@ -13,6 +13,7 @@ from bridge.records.types.columns import has_binary
 from bridge.tables import partition_rows
 from bridge.tables.comparing import relation_ids
 from bridge.tables.lifecycle import PUBLISHED
+from bridge.tables.partitions import has_lent_identity
 from bridge.tables.ports import Definitions
 from bridge.tables.relations import derive, describes, identifies
 from bridge.tables.schema import TableSchema
@@ -63,7 +64,7 @@ class Router:
 
     def on_schema_report(self, schema: TableSchema, *, by_trigger: bool) -> None:
         self._unchecked -= relation_ids(schema)
-        self._accept(schema, by_trigger=by_trigger)
+        self.accept(schema, by_trigger=by_trigger)
 
     def on_transition(self, transition: Transition) -> None:
         old, new = transition.old, transition.new
@@ -107,15 +108,17 @@ class Router:
             and identifies(state.schema, relation)
         ):
             return
+        if state and relation.identity == "f" and has_lent_identity(state.schema, relation.id):
+            return
         today = self._definitions.schema_today(relation.id)
         if state is None and today:
             state = self._tables.owner_of(today.id)
         if state and today and today.id != state.schema.id:
             today = None
         schema = derive(relation, state.schema if state else None, today, self._definitions.type_today)
-        self._accept(schema, by_trigger=False)
+        self.accept(schema, by_trigger=False)
 
-    def _accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
+    def accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
         if self._binary and self._tables.selection.wants(schema.table) and not allows_binary(schema):
             raise TextValuesNeeded(f"{schema.table} has a column whose type has no binary decoder.")
         self._tables.accept(schema, by_trigger=by_trigger)

@@ -43,7 +43,7 @@ class Workspace:
         selection = Selection(config, PLUGINS[checkpoint.plugin])
         policy = ErrorPolicy(config, selection, holds)
         self.ports = ports
-        self.commit_writer = CommitWriter(config.name, ports, checkpoint)
+        self.commit_writer = CommitWriter(config.name, ports, checkpoint, states.values())
         self.writer = RecordWriter()
         self.position = Position(checkpoint.end_lsn, self.writer.transactions)
         self.schemas = SchemaManager(options, selection, policy, ports, states.values())

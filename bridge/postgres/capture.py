@@ -4,27 +4,28 @@ import psycopg
 from psycopg import sql
 
 from bridge.config import Config
-from bridge.errors import GapError, SetupError
-from bridge.postgres import queries
+from bridge.errors import ConfigError, GapError, SetupError
+from bridge.postgres import providers, queries
 from bridge.postgres.connection import one_value
 from bridge.postgres.control import send_control_message
 from bridge.postgres.errors import explained
 from bridge.postgres.installation import (
     check_format,
-    installation_sql,
+    check_subscribers,
+    install,
     is_superuser,
     may_use_trigger,
     triggers_enabled,
 )
 from bridge.postgres.protocol import control_messages
 from bridge.postgres.system_catalog import SystemCatalog
-from bridge.tables.delivery import Audit
 from bridge.tables.describe import schema_from
 from bridge.tables.schema import TableName, TableSchema, quote
 from bridge.tables.selection import Selection
 
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+_TRIGGERS = "walbridge_ddl, walbridge_drop, walbridge_rewrite, walbridge_restore"
 _ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it prints."
 
 
@@ -53,32 +54,28 @@ class Capture:
     def check_plugin(self) -> None:
         if self.catalog.plugin.sends_types:
             return
+        check_subscribers(self._connection, self.catalog.plugin)
         if is_superuser(self._connection):
             self.catalog.plugin.check_server(self._setting)
-        elif not may_use_trigger(self._connection):
+        elif not (may_use_trigger(self._connection) or providers.may_create_event_triggers(self._connection)):
             raise SetupError(
                 f"pglogical needs an event trigger, which the role {self._connection.info.user} may not create.",
                 f'{_ASK_A_DBA} Or set postgres.plugin = "pgoutput".',
             )
 
     def install(self) -> None:
-        """Installs the schema if it is missing and the role may."""
-        connection, plugin = self._connection, self.catalog.plugin
+        """Installs the schema, or brings it up to date, if the role may."""
         self.check_plugin()
-        if is_superuser(connection):
-            with explained("installing the schema walbridge"), connection.transaction():
-                # Several bridges may start at once.
-                connection.execute("SELECT pg_advisory_xact_lock(hashtext('walbridge'), 0)")
-                has_extension = one_value(
-                    connection, "SELECT to_regnamespace(%s) IS NOT NULL", [plugin.extension]
-                )
-                usable = may_use_trigger(connection) and triggers_enabled(connection)
-                if not usable or (plugin.extension and not has_extension):
-                    connection.execute(installation_sql(connection, plugin, None).encode())
+        install(self._connection, self.catalog.plugin)
 
     def register(self) -> None:
         """Makes the publications or replication sets, empty. They must be older than the slot."""
         connection, own = self._connection, self.config.postgres.publication is None
+        if own and (taken := self._publications_of_others()):
+            raise ConfigError(
+                f"The publication {quote(taken[0])} belongs to another bridge, whose name is much like this one's.",
+                "Set postgres.slot to another name.",
+            )
         self.by_trigger = may_use_trigger(connection)
         with explained("making the publication"), connection.transaction():
             if self.by_trigger:
@@ -116,6 +113,12 @@ class Capture:
             )
         self.check_installation()
 
+    def reports_bounds(self) -> bool:
+        """The trigger of format 1 does not. A migration may replace it at any time."""
+        return not self.by_trigger or (
+            may_use_trigger(self._connection) and check_format(self._connection) > 1
+        )
+
     def check_installation(self) -> None:
         if not self.catalog.plugin.sends_types and not triggers_enabled(self._connection):
             raise SetupError(
@@ -140,24 +143,41 @@ class Capture:
         connection = self._connection
         with explained("removing what init installed"), connection.transaction():
             if may_use_trigger(connection):
-                others = one_value(connection, "SELECT walbridge.unregister(%s)", [self.config.name])
-                if not others and is_superuser(connection):
-                    connection.execute(
-                        "DROP EVENT TRIGGER IF EXISTS walbridge_ddl, walbridge_drop, walbridge_rewrite"
-                    )
+                left = one_value(connection, "SELECT walbridge.unregister(%s)", [self.config.name])
+                owns = "SELECT pg_has_role(nspowner, 'USAGE') FROM pg_namespace WHERE nspname = 'walbridge'"
+                if not left and one_value(connection, owns):
+                    connection.execute(f"DROP EVENT TRIGGER IF EXISTS {_TRIGGERS}")
                     connection.execute("DROP SCHEMA walbridge CASCADE")
+            others = self._publications_of_others()
             for feed in () if self.config.postgres.publication else self.catalog.publications:
-                connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
+                if feed not in others:
+                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
 
-    def send(
-        self,
-        note: control_messages.Gone | control_messages.Watermark | control_messages.SnapshotRequest | Audit,
-    ) -> None:
+    def _publications_of_others(self) -> list[str]:
+        """The bridges x and x-inserts both want the name walbridge_x_inserts. Its owner has its pair."""
+        if self.config.postgres.publication or not self.catalog.plugin.uses_pg_publication:
+            return []
+        first, second = self.catalog.publications
+        pairs = {first.removesuffix("_inserts"): first, f"{second}_inserts": second}
+        with explained():
+            rows = self._connection.execute("SELECT pubname::text FROM pg_publication")
+            return [pairs[name] for (name,) in rows if name in pairs and name != first]
+
+    def send(self, note: control_messages.Outgoing) -> None:
         send_control_message(
             self._connection,
             self.catalog.plugin,
             control_messages.encode_control_message(self._bridge_id, note),
         )
+
+    def enrolled_tables(self) -> set[int]:
+        """The ids of the tables that have a relation in the publications which the trigger maintains."""
+        if not self.by_trigger or self.config.postgres.publication:
+            return set()
+        query = f"""SELECT DISTINCT coalesce(pg_partition_root(id)::oid, id)::int8
+                    FROM ({self.catalog.plugin.members_sql}) members(id)"""
+        with explained("reading the publications"):
+            return {root for (root,) in self._connection.execute(query, [self.catalog.publications])}
 
     def announce(self, table_id: int, table: TableName) -> bool:
         """Enrols a table as its schema allows, and sends that schema. False if the table is busy or gone."""

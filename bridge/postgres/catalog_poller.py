@@ -1,11 +1,19 @@
 """Looks at the catalog now and then, and announces in the WAL what the stream has not told."""
 
-from collections.abc import Mapping
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from bridge.postgres.capture import Capture
 from bridge.postgres.protocol.control_messages import Gone
-from bridge.tables.schema import TableName
+from bridge.tables.schema import TableName, TableSchema
 from bridge.tables.state import TableState
+
+log = logging.getLogger(__name__)
+
+# How long a script may take to give a new table its key, before that is logged as an error.
+_GRACE_SECONDS = 60
 
 
 class CatalogPoller:
@@ -13,15 +21,20 @@ class CatalogPoller:
         self._capture = capture
         # What was compared last time, so that an unchanged pair costs nothing.
         self._compared: dict[int, object] = {}
+        # Tables that are refused: since when, or None once that is logged.
+        self._refused: dict[int, float | None] = {}
 
     def look(self, states: Mapping[TableName, TableState]) -> bool:
         """Compares today's tables with `states`. False if a table was busy and needs another look."""
         capture = self._capture
         known = {state.schema.id: state for state in list(states.values()) if not state.dropped}
+        self._log_lasting_refusals(known.values())
+        # The trigger leaves a table that is no longer selected in its publication, while that is locked.
+        followed = known.keys() | capture.enrolled_tables()
         today = {
             seen.id: seen
             for seen in capture.catalog.survey()
-            if seen.id in known or capture.selection.wants(seen.table)
+            if seen.id in followed or capture.selection.wants(seen.table)
         }
         pairs = {
             table_id: (
@@ -36,6 +49,8 @@ class CatalogPoller:
                 capture.send(Gone(table_id, maybe_attached=True))
         present = [table_id for table_id in changed if table_id in today]
         schemas, busy = capture.catalog.schemas_unless_locked(present) if present else ([], set())
+        if schemas and not capture.reports_bounds():
+            schemas = list(map(_without_bounds, schemas))
         for schema in schemas:
             state = known.get(schema.id)
             if (
@@ -49,6 +64,17 @@ class CatalogPoller:
         self._compared = {table_id: pair for table_id, pair in pairs.items() if table_id not in busy}
         return not busy
 
+    def _log_lasting_refusals(self, states: Iterable[TableState]) -> None:
+        now, refused = time.monotonic(), {}
+        for state in states:
+            if state.refusal:
+                since = self._refused.get(state.schema.id, now)
+                if since is not None and now - since >= _GRACE_SECONDS:
+                    log.error("table refused", extra={"table": str(state.table), "why": state.refusal})
+                    since = None
+                refused[state.schema.id] = since
+        self._refused = refused
+
     def _is_enrolled_rightly(self, state: TableState) -> bool:
         selection, schema = self._capture.selection, state.schema
         if not selection.wants(schema.table) or selection.refusal(schema) != state.refusal:
@@ -57,3 +83,7 @@ class CatalogPoller:
             return all(part.published == "nothing" for part in schema.partitions)
         wanted = "inserts" if selection.is_insert_only(schema.table) else "all"
         return all(part.published == wanted for part in schema.partitions)
+
+
+def _without_bounds(schema: TableSchema) -> TableSchema:
+    return replace(schema, partitions=tuple(replace(part, bounds=()) for part in schema.partitions))

@@ -1,7 +1,7 @@
 """Reads a range of a table's rows with binary COPY."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import repeat
 from typing import Any
@@ -58,6 +58,15 @@ def _as_text(column: str) -> str:
     return f"CASE WHEN num_nulls({quote(column)}) = 0 THEN format('%s', {quote(column)}) END"
 
 
+def _in_partitions(connection: Connection, schema: TableSchema, ids: Collection[int]) -> str | None:
+    """A condition on the root, since the role may have no right on the partitions. The planner skips the others."""
+    if not ids:
+        return None
+    query = """SELECT coalesce(string_agg(coalesce(pg_get_partition_constraintdef(id), 'true'), ' OR '), 'false')
+               FROM unnest(%s::oid[]) id"""
+    return str(one_value(connection, query, [[part.id for part in schema.partitions if part.id in ids]]))
+
+
 class CopyChunk:
     """Lives in the transaction that the caller has opened, and ends it."""
 
@@ -73,6 +82,7 @@ class CopyChunk:
         self._doing = f"reading {schema.table}"
         self._copying = False
         with explained(self._doing):
+            self._in_partitions = _in_partitions(connection, schema, request.partitions)
             self._compare = KeyComparer(connection, schema).condition
             snapshot, self.estimated_table_rows = connection.execute(
                 """SELECT pg_current_snapshot()::text, coalesce(sum(greatest(reltuples, 0)), 0)::int8
@@ -121,7 +131,9 @@ class CopyChunk:
 
     def _conditions(self) -> list[str]:
         request = self._request
-        conditions = [f"({text}\n)" for text in (self._shape.row_filter, request.where) if text]
+        conditions = [
+            f"({text}\n)" for text in (self._shape.row_filter, request.where, self._in_partitions) if text
+        ]
         return [*conditions, self._compare(">", request.after)] if request.after else conditions
 
     def _find_last_key(self) -> tuple[str, ...] | None:

@@ -5,10 +5,20 @@ from functools import cache
 from pathlib import Path
 
 from bridge.postgres.connection import OUTPUT_SETTINGS
-from bridge.postgres.plugins import PGLOGICAL, PGOUTPUT, Plugin
+from bridge.postgres.memberships import memberships_sql
+from bridge.postgres.plugins import PLUGINS, Plugin
 
 _PUBLICATION_DETAILS = 150000
 GENERATED_COLUMNS = 180000
+_INSTALL_STEPS = (
+    *("schema", "secret", "registry", "pglogical"),
+    *("catalog", "messages", "identity", "enrolment", "reports", "commands", "triggers", "finish"),
+)
+# For the functions that are called from outside. Each plan is made once in a session, perhaps while the catalog
+# is still small, so it must go by the indexes. No lock should need the timeout.
+_ENTRY = """SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET client_min_messages = error
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_mergejoin = off
+SET jit = off SET lock_timeout = '200ms'"""
 
 
 def _fill(name: str, **parts: str) -> str:
@@ -16,7 +26,7 @@ def _fill(name: str, **parts: str) -> str:
     return re.sub(r"@(\w+)@", lambda found: parts[found[1]], text).strip()
 
 
-def _describe(plugin: Plugin, version: int, table: str, publication_names: str, measure: str) -> str:
+def _tree(plugin: Plugin, version: int, table: str, publication_names: str) -> str:
     detailed = version >= _PUBLICATION_DETAILS
     by_schema = (
         "EXISTS (SELECT FROM pg_publication_namespace s JOIN pg_class a ON a.relnamespace = s.pnnspid "
@@ -29,10 +39,25 @@ def _describe(plugin: Plugin, version: int, table: str, publication_names: str, 
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
         by_schema=by_schema if detailed else "false",
     )
-    types = _fill(
-        "types", type_oids="SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0"
+    return _fill("tree", table=table, feeds=publications)
+
+
+def _leaves(plugin: Plugin, version: int, publication_names: str, measure: str) -> str:
+    memberships = memberships_sql(plugin.name, version, relation="r.oid", feeds=publication_names)
+    return _fill("leaves", measure=measure, bounds=_fill("bounds"), memberships=memberships)
+
+
+def _describe(plugin: Plugin, version: int, table: str, publication_names: str, measure: str) -> str:
+    return _fill(
+        "describe",
+        table=table,
+        tree=_tree(plugin, version, table, publication_names),
+        leaves=_leaves(plugin, version, publication_names, measure),
+        types=_fill(
+            "types", type_oids="SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0"
+        ),
+        missing_value=_fill("missing_value"),
     )
-    return _fill("describe", table=table, feeds=publications, types=types, measure=measure)
 
 
 @cache
@@ -66,15 +91,26 @@ def publication_options(version: int, *, inserts_only: bool, via_root: bool) -> 
     return f"WITH ({', '.join(options)})"
 
 
-def install(version: int) -> str:
-    def options(*, inserts_only: bool) -> str:
-        return f"$options${publication_options(version, inserts_only=inserts_only, via_root=False)}$options$"
+@cache
+def install(version: int, *, for_pglogical: bool) -> str:
+    """Installs, migrates or refreshes the schema walbridge. It must run as one transaction."""
+    measure = "r.oid IN (SELECT unnest(measured))"
+    parts = {
+        "entry": _ENTRY,
+        "pinned": " ".join(f"SET {name} = {value}" for name, value in OUTPUT_SETTINGS.items()),
+        "types": _fill("types", type_oids="SELECT unnest(wanted)"),
+    }
+    for key, inserts_only in (("with_options", False), ("with_insert_options", True)):
+        options = publication_options(version, inserts_only=inserts_only, via_root=False)
+        parts[key] = f"$options${options}$options$"
+    for plugin in PLUGINS.values():
+        tree = _tree(plugin, version, "wanted", "bridge.feeds")
+        leaves = _leaves(plugin, version, "bridge.feeds", measure)
+        parts[f"table_{plugin.name}"] = _describe(plugin, version, "wanted", "bridge.feeds", measure)
+        parts[f"leaves_{plugin.name}"] = f"({tree}\nSELECT {leaves})"
+    steps = [step for step in _INSTALL_STEPS if for_pglogical or step != "pglogical"]
+    return "\n\n".join(_fill(f"install/{step}", **parts) for step in steps)
 
-    return _fill(
-        "install",
-        pinned=" ".join(f"SET {name} = {value}" for name, value in OUTPUT_SETTINGS.items()),
-        describe_pglogical=_describe(PGLOGICAL, version, "wanted", "bridge.feeds", "true"),
-        describe_pgoutput=_describe(PGOUTPUT, version, "wanted", "bridge.feeds", "true"),
-        with_options=options(inserts_only=False),
-        with_insert_options=options(inserts_only=True),
-    )
+
+def tidy() -> str:
+    return _fill("tidy")

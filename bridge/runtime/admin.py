@@ -12,7 +12,7 @@ from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import choose_plugin
+from bridge.postgres.installation import choose_plugin, may_use_trigger
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
@@ -80,5 +80,7 @@ def _check_prepared(config: Config, connection: Connection, checkpoint: Checkpoi
         recovery.check_origin(checkpoint, identify(replication))
     if slots.find_slot(connection, config.slot) is None:
         raise recovery.gap("The replication slot is gone")
-    if not (plugin := PLUGINS[checkpoint.plugin]).sends_types:
+    plugin = PLUGINS[checkpoint.plugin]
+    # A bridge that was set up with no trigger stays without one.
+    if not plugin.sends_types or may_use_trigger(connection):
         Capture(SystemCatalog(connection, config, plugin), config, checkpoint.bridge_id).install()

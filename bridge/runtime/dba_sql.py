@@ -4,9 +4,9 @@ from collections.abc import Collection
 from contextlib import closing
 
 from bridge.config import Config
-from bridge.postgres import privileges, providers
+from bridge.postgres import privileges, providers, queries
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import choose_plugin, installation_sql
+from bridge.postgres.installation import choose_plugin, installation_sql, update_due
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.tables.schema import quote
@@ -37,6 +37,7 @@ def sql_for_a_dba(config: Config) -> str:
                 *privileges.read_grants(role, tables, [creator.schema for creator in creators]),
                 *privileges.default_grants(role, creators, selection),
                 "COMMIT;",
+                *([queries.tidy()] if update_due(connection) else ()),
             ]
         )
 

@@ -66,7 +66,11 @@ def table_status(state: TableState, transactions: dict[str, str]) -> dict[str, A
     return {
         "table": str(state.table),
         "topic": state.topic and state.topic.name,
-        "state": "snapshot" if state.wants_snapshot else state.status.value,
+        "state": "incomplete"
+        if state.awaited_partition
+        else "snapshot"
+        if state.wants_snapshot
+        else state.status.value,
         "incomplete": state.incomplete,
         "dead_letters": state.unmended.count if state.unmended else 0,
         "snapshot": {

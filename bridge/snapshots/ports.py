@@ -32,6 +32,8 @@ class ChunkRequest:
     revisit: tuple[tuple[str, ...], ...] = ()
     only_revisit: bool = False
     text_columns: frozenset[str] = frozenset()
+    # The ids of the only partitions to read, if it is not the whole table.
+    partitions: tuple[int, ...] = ()
     # The `Chunk.key_order` that `after` was taken in. If the keys now sort otherwise, the chunk is the first.
     key_order: str = ""
 

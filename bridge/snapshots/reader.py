@@ -63,6 +63,7 @@ class ChunkReader:
             progress.cursor,
             progress.where,
             text_columns=text,
+            partitions=progress.partitions,
             key_order=progress.key_order,
         )
         return request, self.routes.route(state, state.columns, text)

@@ -1,5 +1,6 @@
 """Tells from two schemas of a table whether its rows changed without passing through the stream."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from bridge.events import XID_MODULUS
@@ -12,6 +13,14 @@ class Drift(NamedTuple):
     reason: str
     # Rows may have gone, not only changed or come.
     reset: bool = False
+    # The ids of the only partitions that need reading, if it is not the whole table.
+    partitions: tuple[int, ...] = ()
+    # Those were made while their publication was locked, and have now been enrolled.
+    is_late: bool = False
+
+
+def widest(found: Iterable[Drift | None]) -> Drift | None:
+    return max(filter(None, found), key=lambda one: (one.reset, not one.partitions), default=None)
 
 
 def drift(old: TableSchema, new: Layout, *, by_trigger: bool) -> Drift | None:
@@ -53,6 +62,9 @@ def _lost_rows(old: TableSchema, new: TableSchema) -> Drift | None:
     present = {part.id: part for part in new.partitions}
     for part in old.partitions:
         now = present.get(part.id)
+        if part.published == "nothing":
+            # The topic has none of its rows.
+            continue
         if now is None:
             return Drift(f"partition {quote(part.name)} was detached or dropped", reset=True)
         if new.via_root and part.filenode != now.filenode:
@@ -81,12 +93,22 @@ def _changed_rows(old: TableSchema, new: Layout, by_trigger: bool) -> Drift | No
         if (what := _column_change(before.get(column.number), column, maybe_rewritten))
         or (what := None if by_trigger else _namesake(old, new.schema, column))
     ]
-    found += [
-        Drift(f"partition {quote(part.name)} came with rows")
-        for part in new.schema.partitions
-        if part.id not in known and not part.empty
+    return widest([*found, _new_rows(old, new.schema)])
+
+
+def _new_rows(old: TableSchema, new: TableSchema) -> Drift | None:
+    """Rows of partitions that are published from now on."""
+    before = {part.id: part.published for part in old.partitions}
+    come = [
+        part
+        for part in new.partitions
+        if before.get(part.id, "nothing") == "nothing" and part.published != "nothing" and not part.empty
     ]
-    return max(found, key=lambda one: one.reset, default=None)
+    if not come:
+        return None
+    ids = tuple(part.id for part in come)
+    is_late = all(one in before for one in ids)
+    return Drift(f"partition {quote(come[0].name)} came with rows", partitions=ids, is_late=is_late)
 
 
 def _column_change(old: Column | None, new: Column, maybe_rewritten: bool) -> str | None:

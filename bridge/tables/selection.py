@@ -10,6 +10,7 @@ from bridge.errors import ConfigError, SetupError
 from bridge.postgres.plugins import Plugin
 from bridge.tables import obstacles
 from bridge.tables.obstacles import Obstacle
+from bridge.tables.partitions import only_awaits_enrolment
 from bridge.tables.schema import Bound, Column, Layout, TableName, TableSchema, quote
 
 _NEVER_CAPTURED = ("information_schema", "pglogical", "walbridge")
@@ -81,8 +82,11 @@ class Selection:
             return obstacles.unpublished(schema, publication)
         return obstacles.NOT_ENROLLED
 
-    def refusal(self, schema: TableSchema) -> str | None:
+    def refusal(self, schema: TableSchema, *, since: TableSchema | None = None) -> str | None:
+        """`since` is the schema in which the table has been captured so far."""
         shortfall = self.shortfall(schema)
+        if shortfall is obstacles.NOT_ENROLLED and since and only_awaits_enrolment(since, schema):
+            return None
         return shortfall and str(shortfall)
 
     def published_columns(self, schema: TableSchema) -> tuple[Column, ...]:
@@ -144,12 +148,11 @@ class Selection:
             for column in schema.columns
         )
         parts = tuple(
-            replace(
-                part,
-                empty=False,
-                bounds=tuple(bound if bound.column in shown else Bound(None, "") for bound in part.bounds),
-            )
+            replace(part, empty=False, bounds=bounds) if part.empty or bounds != part.bounds else part
             for part in schema.partitions
+            for bounds in [
+                tuple(bound if bound.column in shown else Bound(None, "") for bound in part.bounds)
+            ]
         )
         return replace(schema, columns=columns, partitions=parts)
 

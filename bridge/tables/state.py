@@ -1,11 +1,14 @@
 """What the bridge remembers about each table. The catalog topic holds it."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
-from bridge.tables.schema import TableName, TableSchema
+from bridge.tables.obstacles import NOT_ENROLLED
+from bridge.tables.partitions import unpublished
+from bridge.tables.schema import TableName, TableSchema, quote
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,18 @@ class SnapshotProgress:
     key_order: str = ""
     # The ids of the open transactions that have kept the snapshot from starting.
     waits_for: tuple[str, ...] = ()
+    # The ids of the only partitions to read, if it is not the whole table.
+    partitions: tuple[int, ...] = ()
+
+    def covering(self, earlier: "SnapshotProgress") -> "SnapshotProgress":
+        """This snapshot, widened to do the work of one that it replaces."""
+        both = self.partitions and earlier.partitions
+        return replace(
+            self,
+            reset=self.reset or earlier.reset,
+            where=self.where if self.where == earlier.where else None,
+            partitions=tuple(sorted({*self.partitions, *earlier.partitions})) if both else (),
+        )
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,8 @@ class TableState:
     # What its changes depended on to reach the slot, as of the last `Audit`.
     deliveries: tuple[Delivery, ...] = ()
     event_triggers: str = ""
+    # How many further catalog records held its partitions when it was loaded.
+    pages: int = field(default=0, compare=False)
 
     def becoming(
         self, status: Status, reason: str = "", progress: SnapshotProgress | None = None
@@ -119,9 +136,17 @@ class TableState:
     def refusal(self) -> str | None:
         return self.reason if self.status is Status.REFUSED else None
 
+    @cached_property
+    def awaited_partition(self) -> str | None:
+        """A new partition that is not published yet. The others are."""
+        late = unpublished(self.schema) if self.captured else None
+        return late[0].name if late else None
+
     @property
     def incomplete(self) -> str | None:
         """Why consumers do not have the table's present rows, if they do not."""
+        if self.awaited_partition:
+            return f"its partition {quote(self.awaited_partition)} cannot be captured yet: {NOT_ENROLLED}"
         return None if self.status in (Status.DROPPED, Status.STREAMING) else self.reason
 
 

@@ -11,7 +11,7 @@ from bridge.tables import amendments, dead_letters
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.comparing import outline, relation_ids, republished, structure
 from bridge.tables.delivery import Audit, deliveries_for, interruption, triggers_lapsed
-from bridge.tables.drift import Drift, drift, is_empty, rewritten_key
+from bridge.tables.drift import Drift, drift, is_empty, rewritten_key, widest
 from bridge.tables.isolation import ErrorPolicy, Hold, reason_for
 from bridge.tables.lifecycle import PUBLISHED, QUIET_CHANGES, Status, TableChange, check_transition
 from bridge.tables.ports import Definitions, Destinations, EventPosition, Truncates
@@ -20,6 +20,8 @@ from bridge.tables.selection import Selection
 from bridge.tables.state import SnapshotProgress, TableEvent, TableState
 
 log = logging.getLogger(__name__)
+
+UNDESCRIBED = "the event trigger could not describe it, so it waits for the next look"
 
 _LOG_LEVELS = {
     "refused": logging.ERROR,
@@ -145,10 +147,12 @@ class TableTracker:
         if not self.selection.wants(schema.table):
             return
         old = self.states.get(schema.table) or TableState(schema, status=Status.DROPPED)
-        if refusal := self.selection.refusal(schema):
+        if refusal := self.selection.refusal(schema, since=old.schema if old.captured else None):
             state = replace(old, schema=self.selection.lasting(schema)).becoming(Status.REFUSED, refusal)
             if state != old:
-                self._put(state, "refreshed" if refusal == old.refusal else "refused")
+                # A script may be about to give it its key. The poller logs an error if it stays so.
+                expected = by_trigger and is_empty(schema)
+                self._put(state, "refreshed" if refusal == old.refusal else "refused", expected=expected)
             return
         current, is_same = replace(old, schema=self.selection.lasting(schema)), old.schema.id == schema.id
         if old.status is Status.SET_ASIDE and is_same:
@@ -180,8 +184,7 @@ class TableTracker:
 
     def lose_track(self, relation_id: int) -> None:
         if (state := self.owner_of(relation_id)) and state.captured:
-            why = "it was altered in a transaction with an outdated snapshot, and waits for the next look"
-            self._put(state.becoming(Status.REFUSED, why), "refused")
+            self._put(state.becoming(Status.REFUSED, UNDESCRIBED), "refused")
 
     def rewritten(self, relation_id: int, xid: int) -> None:
         if state := self.owner_of(relation_id):
@@ -204,8 +207,11 @@ class TableTracker:
                 self.mark_incomplete(state.table, Drift(reason, reset=True))
 
     def mark_incomplete(self, name: TableName, found: Drift) -> None:
-        now = bool(self._snapshot.repair) and not self.selection.skips_first_snapshot(name)
-        self.want_snapshot(name, found.reason, SnapshotProgress(reset=found.reset), now=now)
+        # A partition that was enrolled late is our own delay, and no repair.
+        wanted = self._snapshot.repair or (found.is_late and self.states[name].status is Status.STREAMING)
+        now = bool(wanted) and not self.selection.skips_first_snapshot(name)
+        progress = SnapshotProgress(reset=found.reset, partitions=found.partitions)
+        self.want_snapshot(name, found.reason, progress, now=now)
 
     def amend(self, state: TableState, removed: tuple[RemovedPartition, ...] = ()) -> None:
         """Takes a state that differs only in what is known of its partitions' rows."""
@@ -223,16 +229,16 @@ class TableTracker:
             return
         if not state.schema.key:
             # Without a key no row replaces another, so only the whole table can be read again.
-            progress = replace(progress, reset=True, where=None)
-        if state.incomplete:
-            same_rows = progress.where == state.progress.where
-            progress = replace(
-                progress,
-                reset=progress.reset or state.progress.reset,
-                where=progress.where if same_rows else None,
-            )
+            progress = replace(progress, reset=True, where=None, partitions=())
+        if state.status is not Status.STREAMING:
+            progress = progress.covering(state.progress)
         status = Status.SNAPSHOT if now or state.wants_snapshot else Status.INCOMPLETE
-        if state.unmended and status is Status.SNAPSHOT and progress.where is None:
+        if (
+            state.unmended
+            and status is Status.SNAPSHOT
+            and progress.where is None
+            and not progress.partitions
+        ):
             # This snapshot reads the dead letters' rows too.
             progress = replace(progress, reset=progress.reset or state.unmended.reset)
             state = replace(state, unmended=None)
@@ -315,7 +321,12 @@ class TableTracker:
             self._put(replace(state, topic=topic), "refreshed")
 
     def _put(
-        self, state: TableState, change: TableChange, removed: tuple[RemovedPartition, ...] = ()
+        self,
+        state: TableState,
+        change: TableChange,
+        removed: tuple[RemovedPartition, ...] = (),
+        *,
+        expected: bool = False,
     ) -> None:
         old = self.states.get(state.table)
         check_transition(old.status if old else Status.DROPPED, change, state.status)
@@ -334,7 +345,7 @@ class TableTracker:
         self.events.append(event)
         if change not in QUIET_CHANGES:
             why = {"why": state.incomplete} if state.incomplete else {}
-            level = _LOG_LEVELS.get(change, logging.INFO)
+            level = logging.INFO if expected else _LOG_LEVELS.get(change, logging.INFO)
             log.log(
                 level,
                 f"table {change.replace('_', ' ')}",
@@ -355,7 +366,8 @@ class TableTracker:
             self.incomplete[state.topic.name] = None
         elif topic := state.topic or (old and old.topic):
             self.incomplete.pop(topic.name, None)
-        if state.wants_snapshot:
+        # A snapshot would publish rows of a partition whose deletes are not sent yet.
+        if state.wants_snapshot and not state.awaited_partition:
             self.to_snapshot[name] = None
         else:
             self.to_snapshot.pop(name, None)
@@ -415,7 +427,7 @@ class TableTracker:
         found = [drift(before, after, by_trigger=by_trigger), republished(old, state)]
         if rewriter is not None:
             found.append(rewritten_key(layout, rewriter))
-        worst = max(filter(None, found), key=lambda one: one.reset, default=None)
+        worst = widest(found) if old.schema.partitions or not is_empty(layout.schema) else None
         # A truncate record will take the removed rows away too.
         self._put(state, "altered" if visible else "refreshed", () if worst and worst.reset else removed)
         if worst and (worst.reset or not (by_trigger and is_empty(layout.schema))):

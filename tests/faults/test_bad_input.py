@@ -55,8 +55,8 @@ def test_tail_names_a_foreign_record(make_bridge, stack):
 
 def test_a_schema_from_a_later_release(make_bridge):
     bridge = with_items(make_bridge("pgoutput"))
-    bridge.sql("CREATE OR REPLACE FUNCTION walbridge.format_version() RETURNS int LANGUAGE sql AS 'SELECT 2'")
-    assert "has format 2" in refusal(bridge)
+    bridge.sql("CREATE OR REPLACE FUNCTION walbridge.format_version() RETURNS int LANGUAGE sql AS 'SELECT 3'")
+    assert "has format 3" in refusal(bridge)
 
 
 def test_a_role_that_may_not_replicate(make_bridge):

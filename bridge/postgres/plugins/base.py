@@ -24,6 +24,8 @@ class Plugin(Hashable, Protocol):
     uses_pg_publication: bool
     # Selects each relation that is in a publication, and a number that identifies the membership.
     memberships_sql: str
+    # Selects the relations in the publications that its one parameter names.
+    members_sql: str
     # Writes its one parameter to the WAL as a control message.
     control_message_sql: str
 

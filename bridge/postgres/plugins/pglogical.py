@@ -21,6 +21,9 @@ class Pglogical:
     accepts_full_identity = False
     uses_pg_publication = False
     memberships_sql = "SELECT set_reloid::oid, set_id::int8 FROM pglogical.replication_set_table"
+    members_sql = """SELECT set_reloid::oid FROM pglogical.replication_set_table
+                     JOIN pglogical.replication_set USING (set_id)
+                     WHERE set_name = ANY (%s::name[]) AND set_reloid IS DISTINCT FROM to_regclass('walbridge.notes')"""
     control_message_sql = "SELECT walbridge.send('pglogical', %s)"
 
     def sends_generated_columns(self, server_version: int) -> bool:

@@ -19,6 +19,8 @@ class Pgoutput:
     accepts_full_identity = True
     uses_pg_publication = True
     memberships_sql = "SELECT prrelid, oid::int8 FROM pg_publication_rel"
+    members_sql = """SELECT prrelid FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
+                     WHERE pubname = ANY (%s::name[])"""
     # With no transaction id the commit would not be flushed, and the stream would bring it late.
     control_message_sql = (
         f"SELECT pg_logical_emit_message(true, '{MESSAGE_PREFIX}', %s::text), pg_current_xact_id()"

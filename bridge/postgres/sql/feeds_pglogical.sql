@@ -3,5 +3,5 @@ SELECT r.oid AS relation, s.replicate_update AND s.replicate_delete AS everythin
        false AS via_root, true AS generated, NULL::text AS row_filter, NULL::name[] AS listed
 FROM pglogical.replication_set s
 JOIN relations r ON EXISTS (
-    SELECT FROM pglogical.replication_set_table t WHERE t.set_id = s.set_id AND t.set_reloid = r.oid)
+    SELECT FROM pglogical.replication_set_table t WHERE t.set_id = s.set_id AND t.set_reloid = r.oid OFFSET 0)
 WHERE s.set_name = ANY (@feed_names@)

@@ -3,7 +3,7 @@
     @type_oids@
     UNION
     SELECT part.oid
-    FROM used JOIN pg_type t USING (oid)
+    FROM used CROSS JOIN LATERAL (SELECT * FROM pg_type WHERE pg_type.oid = used.oid OFFSET 0) t
     CROSS JOIN LATERAL (
         SELECT t.typbasetype
         UNION ALL SELECT t.typelem WHERE t.typlen = -1
@@ -28,7 +28,7 @@ SELECT json_agg(json_build_object(
         WHEN t.typinput = 'array_in'::regproc THEN t.typelem END::int8,
     'typmod', t.typtypmod,
     'delimiter', t.typdelim,
-    'extension', (SELECT extname FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid
+    'extension', (SELECT (SELECT extname FROM pg_extension WHERE oid = d.refobjid) FROM pg_depend d
                   WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'),
     'labels', (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
     'fields', (SELECT json_agg(json_build_array(attname, atttypid::int8, atttypmod) ORDER BY attnum)

@@ -18,7 +18,7 @@ from bridge.postgres.leadership import leader
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
-from bridge.runtime.doctor import tables
+from bridge.runtime.doctor import installation, tables
 from bridge.runtime.doctor.findings import Finding, advise, guarded, require
 from bridge.tables.schema import quote
 
@@ -42,6 +42,7 @@ def examine(config: Config) -> Iterator[Finding]:
         plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connection, config)
         capture = Capture(SystemCatalog(connection, config, plugin), config, "")
         yield from guarded(_plugin(capture, provider, prepared=checkpoint is not None))
+        yield from installation.examine(capture)
         yield from tables.examine(capture)
 
 

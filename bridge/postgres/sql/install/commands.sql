@@ -1,0 +1,137 @@
+-- What a bridge calls. Its role is granted these, and walbridge.send.
+
+-- Enrols a table that the bridge finds changed, and reports it.
+CREATE OR REPLACE FUNCTION walbridge.announce(bridge_name text, root regclass) RETURNS void
+LANGUAGE plpgsql @entry@ AS $$
+DECLARE
+    bridge walbridge.bridge := (SELECT one FROM unnest(walbridge.registered()) one WHERE name = bridge_name);
+    locked oid[];
+BEGIN
+    IF bridge.name IS NULL THEN
+        RETURN;
+    END IF;
+    BEGIN
+        -- Keeps DDL out until the report is in the WAL, so that no newer one can come before it.
+        EXECUTE format('LOCK TABLE %s IN ACCESS SHARE MODE', root);
+        IF (SELECT relkind = 'p' FROM pg_class WHERE oid = root) THEN
+            -- ATTACH PARTITION goes past the lock above.
+            EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', root);
+        END IF;
+    EXCEPTION WHEN insufficient_privilege THEN
+        NULL;
+    END;
+    locked := ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_of(id) = root);
+    IF EXISTS (SELECT FROM unnest(locked) id WHERE to_regproc(walbridge.loan_name(id)) IS NOT NULL) THEN
+        PERFORM walbridge.end_loans(locked);
+    END IF;
+    PERFORM walbridge.report_tree(bridge, root, locked, false);
+END $$;
+
+-- A table may have its own identity back only once no bridge publishes its updates.
+CREATE OR REPLACE FUNCTION walbridge.end_loans(relations oid[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    relation oid;
+    bridge walbridge.bridge;
+BEGIN
+    FOR relation IN SELECT id FROM unnest(relations) id WHERE to_regproc(walbridge.loan_name(id)) IS NOT NULL LOOP
+        FOREACH bridge IN ARRAY walbridge.registered() LOOP
+            IF bridge.plugin = 'pgoutput' AND bridge.manages_feeds AND walbridge.is_member(bridge, bridge.feeds[1], relation) THEN
+                PERFORM walbridge.remove_member(bridge, bridge.feeds[1], relation, true);
+                PERFORM walbridge.tell(bridge, 'unknown', json_build_object('id', walbridge.root_of(relation)::int8));
+            END IF;
+        END LOOP;
+        PERFORM walbridge.end_loan(relation, false);
+    END LOOP;
+END $$;
+
+-- Dropped tables that on_drop had to leave in the replication sets.
+CREATE OR REPLACE FUNCTION walbridge.tidy_sets(feeds name[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM pglogical.replication_set_table
+    WHERE set_id IN (SELECT set_id FROM pglogical.replication_set WHERE set_name = ANY (feeds))
+      AND NOT EXISTS (SELECT FROM pg_class WHERE oid = set_reloid);
+END $$;
+
+-- Gives a registered bridge its present patterns. False if it is not registered.
+CREATE OR REPLACE FUNCTION walbridge.configure(bridge_name text, bridge_id text, patterns jsonb[]) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    bridges walbridge.bridge[] := walbridge.registered_for_update();
+    bridge walbridge.bridge := (SELECT one FROM unnest(bridges) one WHERE name = bridge_name);
+BEGIN
+    IF NOT coalesce(walbridge.seal(bridge_name, bridge.sealed_id) = bridge_id, false) THEN
+        RETURN false;
+    END IF;
+    IF bridge.patterns <> patterns THEN
+        bridges := array_remove(bridges, bridge);
+        bridge.patterns := patterns;
+        PERFORM walbridge.store(bridges || bridge);
+    END IF;
+    IF bridge.plugin = 'pglogical' AND to_regnamespace('pglogical') IS NOT NULL THEN
+        PERFORM walbridge.tidy_sets(bridge.feeds);
+    END IF;
+    RETURN true;
+END $$;
+
+-- After a restore, any of them may be missing, or be there although the bridge is not registered.
+CREATE OR REPLACE FUNCTION walbridge.drop_feeds(plugin text, feeds name[]) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF plugin = 'pgoutput' THEN
+        PERFORM walbridge.run(format('DROP PUBLICATION IF EXISTS %I', feed), true) FROM unnest(feeds) feed;
+    ELSIF to_regnamespace('pglogical') IS NOT NULL THEN
+        PERFORM walbridge.tidy_sets(feeds);
+        PERFORM pglogical.drop_replication_set(set_name, true) FROM pglogical.replication_set WHERE set_name = ANY (feeds);
+    END IF;
+END $$;
+
+-- Returns how many bridges are left.
+CREATE OR REPLACE FUNCTION walbridge.unregister(bridge_name text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    bridges walbridge.bridge[] := walbridge.registered_for_update();
+    bridge walbridge.bridge := (SELECT one FROM unnest(bridges) one WHERE name = bridge_name);
+BEGIN
+    IF bridge.name IS NOT NULL THEN
+        bridges := array_remove(bridges, bridge);
+        PERFORM walbridge.store(bridges);
+    END IF;
+    IF bridge.manages_feeds THEN
+        PERFORM walbridge.drop_feeds(bridge.plugin, bridge.feeds);
+        PERFORM walbridge.end_loans(ARRAY(SELECT oid FROM pg_class WHERE relreplident = 'f'));
+    END IF;
+    RETURN cardinality(bridges);
+END $$;
+
+CREATE OR REPLACE FUNCTION walbridge.register(
+    bridge_name text, bridge_id text, plugin text, feeds name[], manages_feeds boolean, patterns jsonb[]
+) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    bridge walbridge.bridge := (bridge_name, walbridge.seal(bridge_name, bridge_id), plugin, feeds, manages_feeds, patterns);
+    other text;
+BEGIN
+    PERFORM walbridge.unregister(bridge_name);
+    SELECT one.name INTO other FROM unnest(walbridge.registered_for_update()) one
+    WHERE bridge.manages_feeds AND one.manages_feeds AND one.plugin = bridge.plugin AND one.feeds && bridge.feeds;
+    IF other IS NOT NULL THEN
+        RAISE duplicate_object USING MESSAGE = format('the bridge %s already uses one of the names %s', other, feeds),
+                                     HINT = 'Set postgres.slot to another name.';
+    END IF;
+    PERFORM walbridge.store(walbridge.registered_for_update() || bridge);
+    IF manages_feeds THEN
+        PERFORM walbridge.drop_feeds(plugin, feeds);
+    END IF;
+    IF plugin = 'pglogical' THEN
+        IF NOT EXISTS (SELECT FROM pglogical.local_node) THEN
+            -- Nothing ever connects to this address: the node only has to exist.
+            PERFORM pglogical.create_node('walbridge', 'dbname=unused');
+        END IF;
+        PERFORM pglogical.create_replication_set(feeds[1]);
+        PERFORM pglogical.create_replication_set(feeds[2], replicate_update := false, replicate_delete := false);
+        PERFORM pg_advisory_xact_lock(hashtext('walbridge'), hashtext('pglogical'));
+        PERFORM walbridge.add_member(bridge, feeds[2], 'walbridge.notes', true);
+    ELSIF manages_feeds THEN
+        EXECUTE format('CREATE PUBLICATION %I %s', feeds[1], @with_options@);
+        EXECUTE format('CREATE PUBLICATION %I %s', feeds[2], @with_insert_options@);
+    END IF;
+END $$;
