@@ -7,7 +7,7 @@ import pytest
 
 from bridge.errors import GapError, SchemaRefused
 from tests.support.apicurio import Apicurio
-from tests.support.registry_proxy import RegistryProxy
+from tests.support.registry_proxy import RegistryProxy, error
 
 TABLES = [f"t{n}" for n in range(5)]
 
@@ -25,7 +25,8 @@ def apicurio(tmp_path_factory):
 
 def test_a_restart_a_new_column_an_override_and_a_lost_subject(make_bridge, apicurio):
     with closing(RegistryProxy(apicurio)) as proxy:
-        # The consumer goes through the proxy too, because Confluent's client would wait for an answer for ever.
+        # Confluent's consumer asks for this resource, which Apicurio lacks, and waits for answers without limit.
+        proxy.intercept = lambda call: error(404) if call.path.startswith("/associations/") else None
         bridge = make_bridge("pgoutput", registry_at=proxy.url, kafka={"partitions": 1})
         bridge.sql(";".join(f"CREATE TABLE {name} (id int PRIMARY KEY, name text)" for name in TABLES))
         bridge.catch_up()
