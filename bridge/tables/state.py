@@ -6,7 +6,6 @@ from functools import cached_property
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
-from bridge.tables.obstacles import NOT_ENROLLED
 from bridge.tables.partitions import unpublished
 from bridge.tables.schema import TableName, TableSchema, quote
 
@@ -146,7 +145,10 @@ class TableState:
     def incomplete(self) -> str | None:
         """Why consumers do not have the table's present rows, if they do not."""
         if self.awaited_partition:
-            return f"its partition {quote(self.awaited_partition)} cannot be captured yet: {NOT_ENROLLED}"
+            return (
+                f"its partition {quote(self.awaited_partition)} is not yet in the bridge's publication, "
+                "because that was locked or the partition belongs to another role"
+            )
         return None if self.status in (Status.DROPPED, Status.STREAMING) else self.reason
 
 

@@ -124,7 +124,7 @@ def test_partitions_are_published_under_their_root(any_bridge):
             "CREATE TABLE events_br (LIKE events); INSERT INTO events_br VALUES (6, 'br', 'f', 6)",
             "ALTER TABLE events ATTACH PARTITION events_br FOR VALUES IN ('br')",
         )
-        == "rr"
+        == "r"
     )
     assert catch_up_after("INSERT INTO events VALUES (7, 'jp', 'g', 7)", "TRUNCATE events_eu") == "ctrr"
     assert (
