@@ -67,6 +67,7 @@ def _counts(steps, run):
             f"rounds: {run.mode}": 1,
             "checks of the topics": steps.count(CHECK),
             "changes replayed": run.replica.changes.total(),
+            "errors that the triggers logged": run.trigger_errors,
             "retries of the bridge": run.retries,
             "statements that waited briefly for the bridge": run.sessions.waits_for_bridge,
         }

@@ -107,12 +107,14 @@ class BridgedRun(PlainRun):
 
     def __init__(self, servers, mode, set_up=Bridge.init):
         super().__init__(servers, mode)
-        self.retries = 0
+        self.retries = self.trigger_errors = 0
         self._log = self.enter_context(_Log(self))
         self.replica = None
         self._servers = servers
         self._set_up = set_up
         self._thread = self._state = self._error = None
+        for connection in self.sessions.connections.values():
+            connection.add_notice_handler(self._note)
         self._admin = Admin(self.sessions.observer, mode)
         self.bridge = Bridge(
             self.enter_context(tempfile.TemporaryDirectory()),
@@ -163,6 +165,12 @@ class BridgedRun(PlainRun):
             number: [str(outcomes.get(number, ""))[:120], *self._log.lines[number]]
             for number in range(self.number + 1)
         }
+
+    def _note(self, notice):
+        """The event triggers log their own errors."""
+        if notice.message_primary.startswith("walbridge"):
+            self._log.lines[self.number].append(notice.message_primary)
+            self.trigger_errors += 1
 
     def _init(self):
         self._set_up(self.bridge)

@@ -46,7 +46,7 @@ class Sessions:
         self.waiter = None
         self.waits_for_bridge = 0
         self.observer = psycopg.connect(dsn, autocommit=True)
-        options = "-c role=app -c deadlock_timeout=1h -c client_min_messages=error"
+        options = "-c role=app -c deadlock_timeout=1h -c client_min_messages=log"
         self.connections = {name: psycopg.connect(dsn, autocommit=True, options=options) for name in SESSIONS}
         # A prepared transaction blocks as process 0.
         self._pids = {0, *(one.info.backend_pid for one in self.connections.values())}
