@@ -93,7 +93,8 @@ class Sessions:
         connection.pgconn.send_query(statement.encode())
         if outcome := self._outcome(name):
             return outcome
-        if self.waiter is None:
+        # CASCADE takes its locks in the physical order of catalog rows, which differs between two databases.
+        if self.waiter is None and not statement.endswith(" CASCADE"):
             self.waiter, self._waiting_step = name, number
             return Outcome("waiting")
         self.observer.execute("SELECT pg_cancel_backend(%s)", [connection.info.backend_pid])

@@ -25,6 +25,12 @@ def _plain_columns(pick):
     return "".join(f", {name} {pick.any_type()[1]}" for name in "abc"[: pick.random.randint(1, 3)])
 
 
+def _drop(pick, tables):
+    """Dropping partitions with their parent is a cascade, and is called one so that it is never left waiting."""
+    cascades = any(map(pick.catalog.children, tables)) or pick.chance(0.3)
+    return f"DROP TABLE {', '.join(dict.fromkeys(map(str, tables)))}{' CASCADE' * cascades}"
+
+
 @kind("rows", 4)
 def insert(pick):
     yield pick.insert(pick.table())
@@ -86,14 +92,13 @@ def copy_table(pick):
 @kind("tables", 2)
 def drop_table(pick):
     if len(pick.catalog.tables) > 3:
-        tables = dict.fromkeys(str(pick.table()) for _ in range(pick.one_of([1, 1, 2])))
-        yield f"DROP TABLE {', '.join(tables)}{pick.maybe(' CASCADE', 0.7)}"
+        yield _drop(pick, [pick.table() for _ in range(pick.one_of([1, 1, 2]))])
 
 
 @kind("tables")
 def truncate(pick):
     tables = dict.fromkeys(str(pick.table()) for _ in range(pick.one_of([1, 1, 2])))
-    yield f"TRUNCATE {pick.maybe('ONLY ', 0.1)}{', '.join(tables)}{pick.maybe(' CASCADE')}"
+    yield f"TRUNCATE {pick.maybe('ONLY ', 0.1)}{', '.join(tables)}{pick.maybe(' CASCADE', 0.3)}"
 
 
 @kind("storage")
@@ -187,7 +192,7 @@ def detach(pick):
 @kind("partitions", 2)
 def remove_partition(pick):
     table = pick.table(lambda table: table.name in PARTITION_NAMES)
-    yield f"{pick.one_of(['DROP TABLE', 'DROP TABLE', 'TRUNCATE'])} {table}"
+    yield f"TRUNCATE {table}" if pick.chance(0.35) else _drop(pick, [table])
 
 
 @kind("inheritance", 2)
@@ -231,7 +236,7 @@ def drop_column(pick):
     table = pick.root()
     column = pick.own_column(table)
     again = f"ADD {column.name} {pick.one_of([pick.catalog.type_name(column.type), pick.any_type()[1]])}"
-    drop = f"ALTER TABLE {table} DROP {column.name}{pick.maybe(' CASCADE')}"
+    drop = f"ALTER TABLE {table} DROP {column.name}{pick.maybe(' CASCADE', 0.3)}"
     yield from pick.one_of([[drop], [drop], [f"{drop}, {again}"], [drop, f"ALTER TABLE {table} {again}"]])
 
 
@@ -303,7 +308,7 @@ def alter_schema(pick):
 @kind("keys", 2)
 def drop_primary_key(pick):
     table = pick.table(lambda table: table.primary_key and not (table.bound and pick.chance(0.8)))
-    yield f"ALTER TABLE {table} DROP CONSTRAINT {table.primary_key.name}{pick.maybe(' CASCADE')}"
+    yield f"ALTER TABLE {table} DROP CONSTRAINT {table.primary_key.name}{pick.maybe(' CASCADE', 0.3)}"
     if pick.chance(0.7):
         yield f"DELETE FROM {table} WHERE NOT {pick.some_rows(table)}"
         yield f"ALTER TABLE {table} ADD PRIMARY KEY ({_key_columns(pick, table)})"

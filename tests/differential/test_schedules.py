@@ -1,0 +1,24 @@
+"""Schedules that once gave a finding."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.differential.allowed import ALLOWED
+from tests.differential.rounds import judge
+from tests.differential.schedule import parse
+from tests.support.bridge import ROOT
+
+SCHEDULES = Path(__file__).with_name("schedules")
+
+
+@pytest.mark.parametrize(("name", "mode"), [("no-trigger", "no-trigger")])
+def test_earlier_findings_stay_mended(servers, name, mode):
+    counts = judge(servers, mode, parse((SCHEDULES / f"{name}.txt").read_text()))
+    assert counts["DDL that succeeded"] > 0
+    assert counts["DDL that failed"] == 0
+
+
+@pytest.mark.parametrize("allowed", ALLOWED, ids=lambda allowed: allowed.name)
+def test_each_allowed_difference_is_documented(allowed):
+    assert allowed.documented_as in " ".join((ROOT / "docs/postgres.md").read_text().split())
