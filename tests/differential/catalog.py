@@ -6,17 +6,19 @@ from dataclasses import dataclass
 
 IDS = range(24)
 _SCHEMAS = "(SELECT oid FROM pg_namespace WHERE nspname IN ('public', 'other', 'spare'))"
+# An old snapshot may show a catalog row twice.
 _QUERY = f"""
     SELECT json_build_array(
         (SELECT json_agg(json_build_array(
             c.oid::int8, n.nspname, c.relname, c.relkind, c.reloftype::int8, pg_get_expr(c.relpartbound, 0),
             ARRAY(SELECT inhparent::int8 FROM pg_inherits WHERE inhrelid = c.oid ORDER BY inhseqno),
             EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid AND inhdetachpending),
-            (SELECT json_build_array(partstrat, partattrs[0]) FROM pg_partitioned_table WHERE partrelid = c.oid),
+            (SELECT json_build_array(partstrat, partattrs[0]) FROM pg_partitioned_table
+             WHERE partrelid = c.oid LIMIT 1),
             (SELECT json_agg(json_build_array(attname, attnum, atttypid::int8, attnotnull, attgenerated <> '',
                                               attinhcount > 0) ORDER BY attnum)
              FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
-            (SELECT json_agg(json_build_array((SELECT relname FROM pg_class WHERE oid = indexrelid), indisprimary,
+            (SELECT json_agg(json_build_array((SELECT min(relname::text) FROM pg_class WHERE oid = indexrelid), indisprimary,
                                               indisunique, indkey::int2[]) ORDER BY indexrelid)
              FROM pg_index WHERE indrelid = c.oid)) ORDER BY c.oid)
          FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -93,6 +95,7 @@ class Table:
 class Catalog:
     def __init__(self, pgconn):
         result = pgconn.exec_prepared(b"catalog", [])
+        assert not result.error_message, result.error_message
         relations, types, self.publications, self.schemas = json.loads(result.get_value(0, 0))
         self.relations = {one[0]: Table(*one) for one in relations or ()}
         self.tables = [table for table in self.relations.values() if table.kind != "c"]
