@@ -1,5 +1,6 @@
 """Gives each relation of the stream its route, in the schema that its rows were written in."""
 
+from collections import deque
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -12,10 +13,11 @@ from bridge.records.transcoder import Transcoder
 from bridge.records.types.columns import has_binary
 from bridge.tables import partition_rows
 from bridge.tables.comparing import relation_ids
+from bridge.tables.drift import Drift
 from bridge.tables.lifecycle import PUBLISHED
 from bridge.tables.partitions import has_lent_identity
 from bridge.tables.ports import Definitions
-from bridge.tables.relations import derive, describes, identifies
+from bridge.tables.relations import derive, describes, identifies, with_leaf
 from bridge.tables.schema import TableSchema
 from bridge.tables.state import TableState
 from bridge.tables.tracker import TableTracker, Transition
@@ -48,6 +50,8 @@ class Router:
         # Relation messages that are newer than the last schema report about their table.
         self._unchecked: set[int] = set()
         self._routes: dict[int, Route] = {}
+        # Relation messages that no change has followed yet.
+        self._latest: deque[Relation] = deque(maxlen=2)
 
     def relation(self, relation_id: int) -> Relation:
         if relation_id not in self._relations:
@@ -60,6 +64,7 @@ class Router:
     def on_relation(self, relation: Relation) -> None:
         self._relations[relation.id] = relation
         self._unchecked.add(relation.id)
+        self._latest.append(relation)
         self._unbind([relation.id])
 
     def on_schema_report(self, schema: TableSchema, *, by_trigger: bool) -> None:
@@ -73,7 +78,13 @@ class Router:
 
     def bind(self, relation: Relation) -> None:
         route = None
+        # Before a partition's first row under its root's name, pgoutput describes the root and then the partition.
+        leaf = self._latest[1] if len(self._latest) == 2 and self._latest[0] is relation else None
         state = self.published_table(relation)
+        is_root = state and state.schema.partitioned and state.schema.id == relation.id
+        if state and leaf and is_root and self._tables.owner_of(leaf.id) is not state:
+            self.accept(with_leaf(state.schema, leaf), by_trigger=False)
+            state = self.published_table(relation)
         partition_rows.on_row(self._tables, relation.id)
         if state:
             columns = [column.name for column in relation.columns]
@@ -83,6 +94,7 @@ class Router:
 
     def published_table(self, relation: Relation) -> TableState | None:
         """The table whose topic takes the relation's changes, if any does."""
+        self._latest.clear()
         if self._plugin.sends_types and relation.id in self._unchecked:
             self._follow(relation)
         self._unchecked.discard(relation.id)
@@ -117,6 +129,10 @@ class Router:
             today = None
         schema = derive(relation, state.schema if state else None, today, self._definitions.type_today)
         self.accept(schema, by_trigger=False)
+        added = self._tables.owner_of(relation.id)
+        if state and added and added.wants_snapshot and not (state.captured and state.table == added.table):
+            # Its changes are published from here, but audited only from today. A delete between may be missing.
+            self._tables.mark_incomplete(added.table, Drift("it changed between two looks", reset=True))
 
     def accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
         if self._binary and self._tables.selection.wants(schema.table) and not allows_binary(schema):

@@ -69,6 +69,15 @@ def derive(
     return _as_published(replace(schema, partitions=parts), relation)
 
 
+def with_leaf(schema: TableSchema, leaf: Relation) -> TableSchema:
+    """Adds a partition that no look has seen, so that the next one can tell if it has lost its rows."""
+    # A relation's first file has its own id. A truncate gives it another.
+    part = Partition(leaf.id, leaf.schema, leaf.name, identity_columns=schema.key, filenode=leaf.id)
+    if leaf.identity == "f":
+        part = replace(part, identity="f", identity_columns=())
+    return replace(schema, partitions=(*schema.partitions, part), via_root=True)
+
+
 def _as_published(schema: TableSchema, relation: Relation) -> TableSchema:
     """The message proves that the relation was published then, whatever holds today."""
     parts = tuple(

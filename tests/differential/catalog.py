@@ -18,8 +18,8 @@ _QUERY = f"""
             (SELECT json_agg(json_build_array(attname, attnum, atttypid::int8, attnotnull, attgenerated <> '',
                                               attinhcount > 0) ORDER BY attnum)
              FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
-            (SELECT json_agg(json_build_array((SELECT min(relname::text) FROM pg_class WHERE oid = indexrelid), indisprimary,
-                                              indisunique, indkey::int2[]) ORDER BY indexrelid)
+            (SELECT json_agg(json_build_array((SELECT min(relname::text) FROM pg_class WHERE oid = indexrelid),
+                                              indisprimary, indisunique, indkey::int2[]) ORDER BY indexrelid)
              FROM pg_index WHERE indrelid = c.oid)) ORDER BY c.oid)
          FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
          WHERE c.oid >= 16384 AND c.relkind IN ('r', 'p', 'c') AND n.oid IN {_SCHEMAS}),

@@ -12,9 +12,9 @@ from tests.support.bridge import ROOT
 SCHEDULES = Path(__file__).with_name("schedules")
 
 
-@pytest.mark.parametrize(("name", "mode"), [("no-trigger", "no-trigger")])
-def test_earlier_findings_stay_mended(servers, name, mode):
-    counts = judge(servers, mode, parse((SCHEDULES / f"{name}.txt").read_text()))
+@pytest.mark.parametrize("mode", [path.stem for path in sorted(SCHEDULES.iterdir())])
+def test_earlier_findings_stay_mended(servers, mode):
+    counts = judge(servers, mode, parse((SCHEDULES / f"{mode}.txt").read_text()))
     assert counts["DDL that succeeded"] > 0
     assert counts["DDL that failed"] == 0
 

@@ -7,6 +7,16 @@ BEGIN
     END IF;
 END $$;
 
+-- Enrolling a table deletes a row here. PostgreSQL would refuse that once someone publishes ALL TABLES.
+DO $$
+BEGIN
+    IF (SELECT relreplident <> 'f' FROM pg_catalog.pg_class WHERE oid = 'pglogical.depend'::regclass) THEN
+        PERFORM walbridge.run('ALTER TABLE pglogical.depend REPLICA IDENTITY FULL', true);
+    END IF;
+EXCEPTION WHEN insufficient_privilege THEN
+    NULL;
+END $$;
+
 -- pglogical looks up its node, as the current role, at every DROP and TRUNCATE. So with the extension alone only
 -- superusers can run those. Its functions check no privileges, so they stay with the roles that had them.
 -- Where pglogical has a node of someone else's, that is theirs to arrange.
