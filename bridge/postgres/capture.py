@@ -123,7 +123,8 @@ class Capture:
         if not self.catalog.plugin.sends_types and not triggers_enabled(self._connection):
             raise SetupError(
                 "The walbridge event triggers are dropped or disabled, so the types of rows are unknown.",
-                "Run `walbridge init` as a superuser; then `walbridge rebuild` if a table was altered meanwhile.",
+                f"Run `walbridge init` as {providers.detect(self._connection).admin}; "
+                "then `walbridge rebuild` if a table was altered meanwhile.",
             )
         self.check_publications()
 

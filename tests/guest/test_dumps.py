@@ -49,6 +49,9 @@ def test_the_owner_dumps_and_dumps_are_restored(bridge, plugin, stack, tmp_path)
     client("pg_restore", "--single-transaction", "--data-only", "-t", "t", "-d", owner.dsn, dump)
     client("pg_restore", "--single-transaction", "--clean", "-t", "t", "-d", owner.dsn, dump)
     owner.sql("UPDATE t SET id = 3; ALTER TABLE t ADD PRIMARY KEY (id)")
+    client(
+        "pg_restore", "--exit-on-error", "--clean", "--no-publications", "-n", "public", "-d", owner.dsn, dump
+    )
     client("pg_restore", "--exit-on-error", "--clean", "-n", "public", "-d", bridge.dsn, dump)
     bridge.sql("REFRESH MATERIALIZED VIEW walbridge.vault")
     owner.assert_unharmed_and_captured("t")

@@ -3,6 +3,7 @@
 import json
 import logging
 
+from tests.support.hints import findings
 from tests.support.sessions import never_waiting, operations
 
 # As pg_partman's create_partition does it, with a template table that has the key.
@@ -44,6 +45,9 @@ def test_pg_partman_and_a_structure_file(bridge, caplog):
     }
     assert sorted(operations(bridge, "events")) == sorted("ccdc")
     assert bridge.catalog("events")[-1]["key"] == ["id"]
+    assert [one.subjects for one in findings(bridge) if "Only the partitions" in one.text] == [
+        ("public.events",)
+    ]
     assert operations(bridge, "users") == "c"
     for table in ("events", "visits"):
         bridge.assert_replica_equals_source(table)

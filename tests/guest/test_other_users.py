@@ -104,6 +104,10 @@ def test_keys_and_partitions_change_beside_an_open_migration(bridge, plugin):
     for table in ("events", "rekeyed"):
         bridge.assert_replica_equals_source(table)
     assert [identity_of(bridge, table) for table in names] == ["d", "d", "f"]
+    if plugin == "pglogical":
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            application.sql("ALTER TABLE rekeyed DISABLE TRIGGER ALL")
+    application.sql("ALTER TABLE rekeyed DISABLE TRIGGER USER")
     application.sql(*(f"UPDATE {table} SET n = 2; DELETE FROM {table}; TRUNCATE {table}" for table in names))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from bridge.errors import BridgeError
 from bridge.postgres.capture import Capture
-from bridge.runtime.doctor import losses, rights
+from bridge.runtime.doctor import losses, partition_keys, rights
 from bridge.runtime.doctor.findings import Finding
 from bridge.runtime.preview import Preview
 from bridge.tables.selection import ColumnsNotSent
@@ -21,6 +21,7 @@ def examine(capture: Capture) -> Iterator[Finding]:
     ]
     yield from findings
     yield from losses.examine(capture, preview)
+    yield from partition_keys.examine(capture, preview)
     unfit = {subject for finding in findings for subject in finding.subjects}
     fit = sum(str(schema.table) not in unfit for schema in preview.schemas)
     yield Finding("ok", f"{fit} of {len(preview.schemas)} selected tables can be captured.")
