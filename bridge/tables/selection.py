@@ -156,6 +156,9 @@ class Selection:
         )
         return replace(schema, columns=columns, partitions=parts)
 
+    def hides_a_column(self, schema: TableSchema) -> bool:
+        return any(self._hides(schema.table, column.name) for column in schema.columns)
+
     def check_still_hidden(self, old: TableSchema, table: TableName, names: Mapping[int, str]) -> None:
         """Rows of `old` are about to be published as `table`, with these names for its columns' numbers."""
         for column in old.columns if self.wants(table) else ():

@@ -439,7 +439,7 @@ class TableTracker:
         earlier = (
             [owner] if owner else [state for state in self.states.values() if state.schema.id == schema.id]
         )
-        for old in (state.schema for state in earlier):
+        for old in (state.schema for state in earlier if self.selection.hides_a_column(state.schema)):
             # A partition's columns have the names of its root's, but numbers of their own.
             columns = schema.columns if old.id == schema.id else old.columns
             self.selection.check_still_hidden(old, schema.table, {one.number: one.name for one in columns})
