@@ -161,11 +161,11 @@ class ControlEventHandler:
             case control_messages.Rewritten(relation_id) if transaction := self._transactions.transaction:
                 tables.rewritten(relation_id, transaction.xid)
             case Audit() as audit:
-                tables.audited(audit)
+                tables.repairs.audited(audit)
             case control_messages.Watermark(label):
                 return [WatermarkReached(label)]
             case control_messages.MendRequest(namespace, name):
-                tables.mend(TableName(namespace, name))
+                tables.repairs.mend(TableName(namespace, name))
             case control_messages.SnapshotRequest() as request:
                 self._snapshot_request(request)
         return []
@@ -175,6 +175,6 @@ class ControlEventHandler:
             log.error("ignored a snapshot request that was not signed with the bridge's password")
             return
         progress = SnapshotProgress(reset=request.reset, where=request.where)
-        self._tables.want_snapshot(
+        self._tables.repairs.want_snapshot(
             TableName(request.schema, request.name), "a snapshot was asked for", progress
         )

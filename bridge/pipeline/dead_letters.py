@@ -48,7 +48,7 @@ class DeadLetterWriter:
             )
             findable = can_use_watermarks(state) and len(texts) == len(key)
             reset = _removes_a_row(state, rejected)
-            self._tables.dead_lettered(
+            self._tables.repairs.dead_lettered(
                 state.table, texts if findable else None, stamp.commit_lsn, reset=reset
             )
 

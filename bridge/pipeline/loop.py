@@ -18,7 +18,7 @@ from bridge.postgres.protocol.walsender import decode_frame
 from bridge.records.transcoder import new_transcoder
 from bridge.snapshots.coordinator import SnapshotCoordinator, SnapshotEvent, WatermarkReached
 from bridge.snapshots.reader import ChunkReader
-from bridge.tables.isolation import Hold, TableFailed, reason_for
+from bridge.tables.error_policy import Hold, TableFailed, reason_for
 from bridge.tables.schema import TableName
 
 _LONGEST_WAIT_SECONDS = 0.5
@@ -81,7 +81,10 @@ class Pipeline:
         """All that committed before `mark_present` is committed in Kafka, and no snapshot is left to do."""
         # The watermark is seen before its transaction ends, and only the commit after that moves the checkpoint.
         busy = (
-            self._tables.to_snapshot or self._snapshots.holds_stream or self._is_open or self._policy.is_due
+            self._tables.store.to_snapshot
+            or self._snapshots.holds_stream
+            or self._is_open
+            or self._policy.is_due
         )
         return self._reached_present and not busy and not self._readmission.is_waiting
 
@@ -129,7 +132,7 @@ class Pipeline:
     def _isolated(self, error: BridgeError) -> BridgeError:
         """The open Kafka transaction may hold part of the table's changes, so only a new start sets it aside."""
         state = self._tables.states.get(TableName(*error.table)) if error.table else None
-        if state is None or not state.captured or not self._tables.policy.may_set_aside(state):
+        if state is None or not state.captured or not self._tables.isolation.policy.may_set_aside(state):
             return error
         lsn, _ = self._position.of_next_event()
         hold = Hold(reason_for(error), max(lsn, self._position.read_lsn), is_row=isinstance(error, DataError))
@@ -283,7 +286,7 @@ class Pipeline:
     def _dispatch_transitions(self) -> None:
         if self._writer.rejected:
             self._snapshots.publish()
-        for transition in self._tables.take_transitions():
+        for transition in self._tables.store.take_transitions():
             self._router.on_transition(transition)
             self._snapshots.handle(transition)
 

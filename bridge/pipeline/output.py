@@ -77,7 +77,7 @@ class KafkaOutput:
             if batch.table:
                 for operation, count in batch.operations.items():
                     self._rows[batch.table, operation] += count
-        if self._tables.events:
+        if self._tables.store.events:
             self._open()
         xids = self._writer.transactions.take_xids()
         self._source_transactions += len(xids)
@@ -101,8 +101,8 @@ class KafkaOutput:
             table_count=len(self._tables.states),
             last_stop=stop if stop and self._ports.now_us() - stop.at < _STOP_MEMORY_MICROSECONDS else None,
         )
-        events = self._tables.take_events()
-        self._commit_writer.commit(checkpoint, events, self._tables.incomplete)
+        events = self._tables.store.take_events()
+        self._commit_writer.commit(checkpoint, events, self._tables.store.incomplete)
         self._position.committed()
         self._stream.confirm(self._position.committed_lsn)
         self.opened_at, self.has_records, self.committed_at = None, False, clock.monotonic()

@@ -27,21 +27,24 @@ class Readmission:
     @property
     def is_waiting(self) -> bool:
         """Whether a table is yet to get its first try."""
-        aside = self._tables.aside.items()
+        aside = self._tables.store.aside.items()
         return any(
-            (name, asked) not in self._plans and not self._tables.is_held(name) for name, asked in aside
+            (name, asked) not in self._plans and not self._tables.isolation.is_held(name)
+            for name, asked in aside
         )
 
     def due(self) -> TableName | None:
         now = self._ports.clock.monotonic()
-        for name, asked in self._tables.aside.items():
-            if self._plans.get((name, asked), (now, 0))[0] <= now and not self._tables.is_held(name):
+        for name, asked in self._tables.store.aside.items():
+            if self._plans.get((name, asked), (now, 0))[0] <= now and not self._tables.isolation.is_held(
+                name
+            ):
                 return name
         return None
 
     def attempt(self, name: TableName) -> None:
         """Called with no Kafka transaction open, so that the table's event follows all that was published."""
-        entry = name, self._tables.aside[name]
+        entry = name, self._tables.store.aside[name]
         _, pause = self._plans.get(entry, (0, _FIRST_PAUSE_SECONDS))
         self._plans[entry] = self._ports.clock.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE_SECONDS)
         state = self._tables.states[name]
@@ -49,9 +52,9 @@ class Readmission:
         self._ports.topics.forget(self._schemas.topic_of(name))
         try:
             if state.failed_under != self._schemas.conditions(state) and self._is_readable(state):
-                self._tables.readmit(name)
+                self._tables.isolation.readmit(name)
         except BridgeError as error:
-            self._tables.keep_aside(name, error)
+            self._tables.isolation.keep_aside(name, error)
 
     def _is_readable(self, state: TableState) -> bool:
         """Asked before the topic is truncated, so that consumers keep what they have until it can be replaced."""

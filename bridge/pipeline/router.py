@@ -20,7 +20,8 @@ from bridge.tables.ports import Definitions
 from bridge.tables.relations import derive, describes, identifies, with_leaf
 from bridge.tables.schema import TableSchema
 from bridge.tables.state import TableState
-from bridge.tables.tracker import TableTracker, Transition
+from bridge.tables.store import Transition
+from bridge.tables.tracker import TableTracker
 
 
 def allows_binary(schema: TableSchema) -> bool:
@@ -132,7 +133,9 @@ class Router:
         added = self._tables.owner_of(relation.id)
         if state and added and added.wants_snapshot and not (state.captured and state.table == added.table):
             # Its changes are published from here, but audited only from today. A delete between may be missing.
-            self._tables.mark_incomplete(added.table, Drift("it changed between two looks", reset=True))
+            self._tables.repairs.mark_incomplete(
+                added.table, Drift("it changed between two looks", reset=True)
+            )
 
     def accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
         if self._binary and self._tables.selection.wants(schema.table) and not allows_binary(schema):

@@ -22,7 +22,7 @@ from bridge.records.routes import MessageEncoder, Route
 from bridge.records.types.announced import avro_default
 from bridge.records.types.codec import Options
 from bridge.tables.amendments import lasting_defaults
-from bridge.tables.isolation import ErrorPolicy
+from bridge.tables.error_policy import ErrorPolicy
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState, Topic

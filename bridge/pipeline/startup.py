@@ -14,7 +14,8 @@ from bridge.pipeline.ports import Database, NewSlot, Ports, StateStore, StoredSt
 from bridge.pipeline.replay_check import ReplayCheck
 from bridge.pipeline.router import allows_binary
 from bridge.pipeline.workspace import Workspace
-from bridge.tables.isolation import Hold
+from bridge.tables.error_policy import Hold
+from bridge.tables.first_states import begin_anew
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 from bridge.tables.tracker import TableTracker
@@ -65,11 +66,17 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
 
     start, schemas = slot.create()
     workspace.position.start_at(start)
-    tables.begin_anew(schemas, fill=rebuild or (config.snapshot.mode == "initial" and not slot.is_handover))
+    begin_anew(
+        tables.store,
+        tables.selection,
+        workspace.schemas,
+        schemas,
+        fill=rebuild or (config.snapshot.mode == "initial" and not slot.is_handover),
+    )
     checkpoint = replace(
         commit_writer.checkpoint, phase="streaming", end_lsn=start, table_count=len(tables.states)
     )
-    commit_writer.commit(checkpoint, tables.take_events(), tables.incomplete)
+    commit_writer.commit(checkpoint, tables.store.take_events(), tables.store.incomplete)
     return StoredState(commit_writer.checkpoint, tables.states)
 
 
@@ -111,10 +118,10 @@ def _check_tables(ports: Ports, tables: TableTracker, holds: Mapping[TableName, 
         state for name, state in tables.states.items() if state.captured and tables.selection.wants(name)
     ]
     for state in ports.topics.deleted(wanted):
-        tables.set_aside_or_raise(state, recovery.topic_deleted(state))
+        tables.isolation.set_aside_or_raise(state, recovery.topic_deleted(state))
     for name, hold in holds.items():
-        if (known := tables.states.get(name)) and known.captured and tables.is_held(name):
-            tables.put_on_hold(known, hold)
+        if (known := tables.states.get(name)) and known.captured and tables.isolation.is_held(name):
+            tables.isolation.put_on_hold(known, hold)
     tables.apply_configuration()
 
 

@@ -13,7 +13,7 @@ from bridge.postgres.plugins import PLUGINS
 from bridge.records.types.codec import Options
 from bridge.records.types.encodings import python_encoding
 from bridge.records.writer import RecordWriter
-from bridge.tables.isolation import ErrorPolicy, Hold
+from bridge.tables.error_policy import ErrorPolicy, Hold
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState

@@ -8,7 +8,7 @@ from bridge.monitoring.stats import Phase, Stats
 from bridge.pipeline.output import Committed
 from bridge.pipeline.ports import StoredState
 from bridge.pipeline.recovery import SlotUsage
-from bridge.tables.isolation import Hold
+from bridge.tables.error_policy import Hold
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 

@@ -15,7 +15,7 @@ from bridge.runtime.connections import open_connections
 from bridge.runtime.process import ProcessState, Stopped
 from bridge.runtime.session import stream_changes
 from bridge.runtime.status import other_leader
-from bridge.tables.isolation import TableFailed
+from bridge.tables.error_policy import TableFailed
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from bridge.snapshots.ports import Publishing
 from bridge.snapshots.reader import ChunkReader
 from bridge.snapshots.watermarks import WatermarkSnapshots
 from bridge.tables.schema import TableName
-from bridge.tables.tracker import TableTracker, Transition
+from bridge.tables.store import Transition
+from bridge.tables.tracker import TableTracker
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class SnapshotCoordinator:
 
     @property
     def has_work(self) -> bool:
-        return bool(self._tables.to_snapshot) or self.export_lsn is not None
+        return bool(self._tables.store.to_snapshot) or self.export_lsn is not None
 
     @property
     def export_lsn(self) -> int | None:

@@ -40,7 +40,7 @@ class ExportedSnapshots:
     def open_if_needed(self) -> None:
         if self.lsn is not None or self._clock.monotonic() < self._retry_at:
             return
-        if not any(map(self._needs_export, self._tables.to_snapshot)):
+        if not any(map(self._needs_export, self._tables.store.to_snapshot)):
             return
         streaming = any(state.status in PUBLISHED for state in self._tables.states.values())
         self.lsn = self._reader.source.open_export(_PATIENCE_SECONDS if streaming else None)
@@ -67,11 +67,11 @@ class ExportedSnapshots:
         return state.status is Status.FIRST_SNAPSHOT or not can_use_watermarks(state)
 
     def _read_all(self, lsn: int) -> Generator[None, None, None]:
-        for name in list(filter(self._needs_export, self._tables.to_snapshot)):
+        for name in list(filter(self._needs_export, self._tables.store.to_snapshot)):
             try:
                 yield from self._read_table(name, lsn)
             except SetupError as error:
-                self._tables.snapshot_failed(name, error)
+                self._tables.repairs.snapshot_failed(name, error)
         self._reader.source.close_export()
         self._output.commit()
 
@@ -106,14 +106,14 @@ class ExportedSnapshots:
                     progress = replace(progress, rows_done=progress.rows_done + len(rows))
                     if not resumable:
                         # After a crash it starts over, and rows with no key would then be there twice.
-                        tables.snapshot_advanced(name, replace(progress, reset=not state.schema.key))
+                        tables.repairs.snapshot_advanced(name, replace(progress, reset=not state.schema.key))
                         self._commit_if_due()
                     yield
             progress = replace(progress, cursor=chunk.last_key, key_order=chunk.key_order)
             if chunk.last_key:
-                tables.snapshot_advanced(name, progress)
+                tables.repairs.snapshot_advanced(name, progress)
             else:
-                tables.snapshot_done(name)
+                tables.repairs.snapshot_done(name)
             self._commit_if_due()
             yield
             if chunk.last_key is None:

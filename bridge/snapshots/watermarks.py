@@ -21,7 +21,8 @@ from bridge.snapshots.reader import ChunkReader, can_use_watermarks
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
 from bridge.tables.state import SnapshotProgress, TableState
-from bridge.tables.tracker import TableTracker, Transition
+from bridge.tables.store import Transition
+from bridge.tables.tracker import TableTracker
 
 _CHUNK_BYTES = 24 << 20
 # What Python spends on holding one row and its key.
@@ -84,7 +85,7 @@ class WatermarkSnapshots:
         self._xids: deque[int] = deque(maxlen=200_000)
 
     def seconds_until_work(self) -> float | None:
-        if not self._tables.to_snapshot or (self._job and self._job.awaited_mark):
+        if not self._tables.store.to_snapshot or (self._job and self._job.awaited_mark):
             return None
         if not (self._job or self._waiting or self._next_table()):
             return None
@@ -146,7 +147,7 @@ class WatermarkSnapshots:
         job.started = True
         if self._progress(job.table).reset:
             self._tables.truncate(job.table, 0)
-            self._tables.snapshot_advanced(job.table, replace(self._progress(job.table), reset=False))
+            self._tables.repairs.snapshot_advanced(job.table, replace(self._progress(job.table), reset=False))
 
     def on_partial_update(self, route: Route, relation: Relation, change: Change) -> None:
         """An update that lacks a TOASTed value cannot take a row's place: the snapshot must still supply it."""
@@ -167,7 +168,7 @@ class WatermarkSnapshots:
         key = route.key(tuple(new.values()))
         if change.old and key != route.key(change.old):
             old_key, new_key = self._key_text(state, old), self._key_text(state, new)
-            self._tables.key_moved(table, old_key, new_key)
+            self._tables.repairs.key_moved(table, old_key, new_key)
             if state.wants_snapshot:
                 self._revisit(state, old_key, new_key)
             return
@@ -186,7 +187,7 @@ class WatermarkSnapshots:
             held.merged.pop(key, None)
 
     def _next_table(self) -> TableName | None:
-        for name in self._tables.to_snapshot:
+        for name in self._tables.store.to_snapshot:
             state = self._tables.states[name]
             if state.status is Status.SNAPSHOT and can_use_watermarks(state) and name not in self._waiting:
                 return name
@@ -218,7 +219,7 @@ class WatermarkSnapshots:
         progress, writers = self._progress(job.table), tuple(sorted(job.writers))
         is_brief = writers and self._reader.clock.monotonic() - job.began_at < _QUIET_WAIT_SECONDS
         if writers != progress.waits_for and not is_brief:
-            self._tables.snapshot_advanced(job.table, replace(progress, waits_for=writers))
+            self._tables.repairs.snapshot_advanced(job.table, replace(progress, waits_for=writers))
 
     def _progress(self, table: TableName) -> SnapshotProgress:
         return self._tables.states[table].progress
@@ -238,7 +239,7 @@ class WatermarkSnapshots:
         try:
             self._read(job)
         except SetupError as error:
-            self._tables.snapshot_failed(job.table, error)
+            self._tables.repairs.snapshot_failed(job.table, error)
 
     def _read(self, job: _Job) -> None:
         started, known = self._reader.clock.monotonic(), self._tables.states[job.table]
@@ -311,9 +312,9 @@ class WatermarkSnapshots:
         )
         job.swept = held.last_key is None
         if job.swept and not progress.revisit:
-            self._tables.snapshot_done(job.table)
+            self._tables.repairs.snapshot_done(job.table)
         else:
-            self._tables.snapshot_advanced(job.table, progress)
+            self._tables.repairs.snapshot_advanced(job.table, progress)
 
     def _row_of(self, held: _Held, key: bytes | None) -> Row | None:
         if key not in held.rows:
@@ -334,9 +335,9 @@ class WatermarkSnapshots:
             job.held.moved.add(new_key)
         revisit = tuple(dict.fromkeys((*(key for key in progress.revisit if key != old_key), new_key)))
         if len(revisit) <= _MOST_REVISITS:
-            self._tables.snapshot_advanced(table, replace(progress, revisit=revisit))
+            self._tables.repairs.snapshot_advanced(table, replace(progress, revisit=revisit))
             return
-        self._tables.snapshot_advanced(
+        self._tables.repairs.snapshot_advanced(
             table, replace(progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
         )
         self._end_job(table)

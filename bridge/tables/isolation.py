@@ -1,61 +1,62 @@
-"""Which tables may be set aside or lose a record to the dead letters, so that the others go on."""
+"""Sets a table aside, and brings it back."""
 
-import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import replace
 
-from bridge.config import Config
 from bridge.errors import BridgeError
+from bridge.tables.error_policy import ErrorPolicy, Hold, reason_for
 from bridge.tables.lifecycle import Status
+from bridge.tables.ports import Destinations, EventPosition
 from bridge.tables.schema import TableName
-from bridge.tables.selection import Selection
-from bridge.tables.state import TableState
+from bridge.tables.state import SnapshotProgress, TableState
+from bridge.tables.store import TableStore
 
 
-class Hold(NamedTuple):
-    """Keeps a table aside while the stream goes again over the WAL in which it failed."""
+class Isolation:
+    """The steps of the lifecycle into and out of `Status.SET_ASIDE`."""
 
-    reason: str
-    # The commit LSN of the transaction that failed.
-    lsn: int
-    # Whether a row is to blame, which another reading would meet again.
-    is_row: bool
+    def __init__(
+        self, store: TableStore, policy: ErrorPolicy, destinations: Destinations, position: EventPosition
+    ) -> None:
+        self.policy = policy
+        self._store = store
+        self._destinations = destinations
+        self._position = position
 
+    def hold_on(self, name: TableName) -> Hold | None:
+        return self.policy.hold(name, self._position.of_next_event()[0])
 
-class TableFailed(BridgeError):
-    """A table failed with records of it in the open Kafka transaction. Start again, with the table on hold."""
+    def set_aside_or_raise(self, state: TableState, error: BridgeError) -> None:
+        if error.table != state.table or not self.policy.may_set_aside(state):
+            raise error
+        self._store.put(state.becoming(Status.SET_ASIDE, reason_for(error)), "set_aside")
 
-    def __init__(self, table: TableName, hold: Hold) -> None:
-        super().__init__(hold.reason)
-        self.held_table = table
-        self.hold = hold
+    def put_on_hold(self, state: TableState, hold: Hold) -> None:
+        conditions = self._destinations.conditions(state) if hold.is_row else ""
+        self._store.put(
+            replace(state.becoming(Status.SET_ASIDE, hold.reason), failed_under=conditions), "set_aside"
+        )
 
+    def is_held(self, name: TableName) -> bool:
+        return self.hold_on(name) is not None
 
-def reason_for(error: BridgeError) -> str:
-    # That nothing was lost or confirmed holds only for a bridge that stops.
-    return " ".join(re.sub(r"Nothing [^.]*\.", "", str(error)).split())
+    def keep_aside(self, name: TableName, error: BridgeError) -> None:
+        """The table was tried again, and failed."""
+        state = self._store.states[name]
+        if error.table != name:
+            raise error
+        # The first message about a cause is the best: only then was the earlier schema known.
+        if not state.reason.endswith(reason_for(BridgeError(error.remedy))):
+            self._store.put(replace(state, reason=reason_for(error)), "set_aside")
 
-
-class ErrorPolicy:
-    """Applies `[errors]` to a table."""
-
-    def __init__(self, config: Config, selection: Selection, holds: Mapping[TableName, Hold]) -> None:
-        self._errors = config.errors
-        self._selection = selection
-        self._holds = holds
-
-    def may_set_aside(self, state: TableState) -> bool:
-        # Before the first snapshot no change is published, so none is skipped.
-        spare = state.status is Status.FIRST_SNAPSHOT or self._can_be_read_again(state.table)
-        return self._errors.table == "isolate" and spare
-
-    def takes_dead_letters(self, table: TableName) -> bool:
-        return self._errors.record == "dead_letter" and self._can_be_read_again(table)
-
-    def hold(self, table: TableName, lsn: int) -> Hold | None:
-        hold = self._holds.get(table)
-        return hold if hold and lsn <= hold.lsn else None
-
-    def _can_be_read_again(self, table: TableName) -> bool:
-        """An outbox is emptied as it goes, so no snapshot brings back what was skipped."""
-        return not (self._selection.is_insert_only(table) or self._selection.skips_first_snapshot(table))
+    def readmit(self, name: TableName) -> None:
+        """Its changes are published again, and a snapshot replaces what its topic holds."""
+        old = self._store.states[name]
+        layout = self._destinations.layout(old.schema)
+        # Any partition may have got rows meanwhile.
+        state = self._destinations.settle(replace(old, unwritten=frozenset()), layout)
+        if state.topic and state.topic.id != (today := self._destinations.topic_today(layout.topic)).id:
+            state = replace(state, topic=today)
+        progress = SnapshotProgress(reset=old.value_schema_id is not None or not old.schema.key)
+        self._store.put(
+            state.becoming(Status.SNAPSHOT, "changes were skipped while it was set aside", progress), "added"
+        )

@@ -22,7 +22,7 @@ def on_partial_truncate(tables: TableTracker, name: TableName, partition_ids: Co
     if removed and tables.announces:
         tables.amend(state, removed)
     else:
-        tables.mark_incomplete(name, Drift("one of its partitions was truncated", reset=True))
+        tables.repairs.mark_incomplete(name, Drift("one of its partitions was truncated", reset=True))
 
 
 def after_truncate(tables: TableTracker, name: TableName, partition_ids: Collection[int]) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from bridge.errors import DataError
+from bridge.tables.repairs import Repairs
 from bridge.tables.tracker import TableTracker
 from tests.differential.rounds import judge
 from tests.differential.runs import Finding
@@ -44,7 +45,7 @@ def test_an_update_that_fails_in_format_1(servers):
 
 
 def test_values_that_changed_unseen(servers, monkeypatch):
-    monkeypatch.setattr(TableTracker, "mark_incomplete", lambda *arguments, **options: None)
+    monkeypatch.setattr(Repairs, "mark_incomplete", lambda *arguments, **options: None)
     schedule = """
         A: CREATE TABLE t1 (id int PRIMARY KEY, a int)
         A: INSERT INTO t1 VALUES (1, 1)

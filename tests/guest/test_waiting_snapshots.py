@@ -3,7 +3,7 @@
 from bridge.postgres.protocol.control_messages import SnapshotRequest
 from bridge.runtime import admin
 from bridge.runtime.snapshots import send_requests
-from bridge.tables.tracker import TableTracker
+from bridge.tables.repairs import Repairs
 from tests.support.mending import create
 from tests.support.waiting import wait_for
 
@@ -51,14 +51,14 @@ def test_a_keys_collation_changes_under_the_cursor(bridge, monkeypatch):
         'CREATE TABLE t (m feeling, id text COLLATE "und-x-icu", PRIMARY KEY (m, id))',
         "INSERT INTO t SELECT 'fine', unnest('{A, b, C, d, E, f}'::text[])",
     )
-    record, collations = TableTracker.snapshot_advanced, []
+    record, collations = Repairs.snapshot_advanced, []
 
     def alter_after_the_first_chunk(self, name, progress):
         record(self, name, progress)
         if progress.cursor and collations:
             bridge.sql(f'ALTER TABLE t ALTER id TYPE text COLLATE "{collations.pop()}"')
 
-    monkeypatch.setattr(TableTracker, "snapshot_advanced", alter_after_the_first_chunk)
+    monkeypatch.setattr(Repairs, "snapshot_advanced", alter_after_the_first_chunk)
     # Under the first snapshot's export, and then between watermarks.
     for _ in range(2):
         collations.append("C")

@@ -15,6 +15,8 @@ from bridge.pipeline.ports import StoredState
 from bridge.snapshots.exported import ExportedSnapshots
 from bridge.snapshots.watermarks import WatermarkSnapshots
 from bridge.tables import drift, tracker
+from bridge.tables.isolation import Isolation
+from bridge.tables.repairs import Repairs
 from bridge.tables.tracker import TableTracker
 from tests.simulation.__main__ import main
 from tests.simulation.checker import Violation
@@ -77,7 +79,7 @@ def cursor_forgotten_at_a_restart(real: Callable, self: TableTracker) -> None:
     real(self)
 
 
-def restart_forgets_to_truncate(real: Callable, self: TableTracker, name: object, progress: Any) -> None:
+def restart_forgets_to_truncate(real: Callable, self: Repairs, name: object, progress: Any) -> None:
     real(self, name, replace(progress, reset=False))
 
 
@@ -89,9 +91,10 @@ def state_read_before_fencing(
     return stored
 
 
-def readmitted_without_a_truncate(real: Callable, self: TableTracker, name: Any) -> None:
+def readmitted_without_a_truncate(real: Callable, self: Isolation, name: Any) -> None:
     real(self, name)
-    self.snapshot_advanced(name, replace(self.states[name].progress, reset=False))
+    state = self._store.states[name]
+    self._store.put(replace(state, progress=replace(state.progress, reset=False)), "refreshed")
 
 
 def lost_slot_accepted(real: Callable, checkpoint: Any, server: Any, slot: Any) -> object:
@@ -147,14 +150,14 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         cursor_forgotten_at_a_restart,
         "resume",
     ),
-    "keyless rows are read twice": (TableTracker, "snapshot_advanced", restart_forgets_to_truncate, "state"),
+    "keyless rows are read twice": (Repairs, "snapshot_advanced", restart_forgets_to_truncate, "state"),
     "a rewritten key goes unnoticed": (tracker, "rewritten_key", nothing, "state"),
     "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
     "the state is read before fencing": (startup, "recover", state_read_before_fencing, "manifest"),
-    "a dead letter leaves its table complete": (TableTracker, "dead_lettered", nothing, "state"),
-    "a dead letter's row moves unnoticed": (TableTracker, "key_moved", nothing, "state"),
+    "a dead letter leaves its table complete": (Repairs, "dead_lettered", nothing, "state"),
+    "a dead letter's row moves unnoticed": (Repairs, "key_moved", nothing, "state"),
     "a dead delete is mended by its key": (dead_letters, "_removes_a_row", lambda *_: False, "state"),
-    "a table comes back with its old rows": (TableTracker, "readmit", readmitted_without_a_truncate, "state"),
+    "a table comes back with its old rows": (Isolation, "readmit", readmitted_without_a_truncate, "state"),
     "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
 }
 

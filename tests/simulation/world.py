@@ -8,7 +8,7 @@ from random import Random
 from typing import Any
 
 from bridge.errors import Fenced, GapError, Unavailable
-from bridge.tables.isolation import Hold, TableFailed
+from bridge.tables.error_policy import Hold, TableFailed
 from bridge.tables.schema import TableName
 from tests.simulation.checker import Checker, require
 from tests.simulation.database import Database, SlotState

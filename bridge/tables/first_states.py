@@ -1,0 +1,61 @@
+"""The tables' states at the start of a new slot."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from bridge.tables import amendments
+from bridge.tables.lifecycle import Status
+from bridge.tables.ports import Destinations
+from bridge.tables.schema import TableSchema
+from bridge.tables.selection import Selection
+from bridge.tables.state import SnapshotProgress, TableState
+from bridge.tables.store import TableStore
+
+
+def begin_anew(
+    store: TableStore,
+    selection: Selection,
+    destinations: Destinations,
+    schemas: Collection[TableSchema],
+    *,
+    fill: bool,
+) -> None:
+    """Takes the schemas at a new slot's start. Nothing known from before that is trusted."""
+    earlier = {name for name, state in store.states.items() if state.topic}
+    for name in sorted(store.states.keys() - {schema.table for schema in schemas}):
+        store.drop(name)
+        store.put(replace(store.states[name], topic=None, schema_fingerprint=""), "refreshed")
+    empty = {schema.id: amendments.empty_partitions(schema) for schema in schemas}
+    refusals = {schema.id: selection.refusal(schema) for schema in schemas}
+    layouts = [
+        destinations.layout(selection.lasting(schema)) for schema in schemas if not refusals[schema.id]
+    ]
+    destinations.ensure_topics([layout.topic for layout in layouts])
+    for schema in schemas:
+        if refusal := refusals[schema.id]:
+            _refuse_anew(store, selection, destinations, selection.lasting(schema), refusal)
+    for layout in layouts:
+        name = layout.table
+        known = store.states.get(name, TableState(layout.schema))
+        state = destinations.settle(replace(known, topic=None, schema_fingerprint=""), layout)
+        if (fill or name in earlier) and not selection.skips_first_snapshot(name):
+            progress = SnapshotProgress(reset=name in earlier or destinations.has_records(layout.topic))
+            state = state.becoming(Status.FIRST_SNAPSHOT, "the first snapshot is not done", progress)
+        elif name in earlier:
+            why = "changes were lost with the earlier slot"
+            state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
+        else:
+            state = state.becoming(Status.STREAMING)
+        store.put(replace(state, unwritten=empty[layout.schema.id]), "added")
+
+
+def _refuse_anew(
+    store: TableStore, selection: Selection, destinations: Destinations, schema: TableSchema, refusal: str
+) -> None:
+    """Its topic may hold earlier rows: it is listed as incomplete, and truncated once the table is captured."""
+    known = store.states.get(schema.table, TableState(schema))
+    if known.topic:
+        destinations.ensure_topics([known.topic.name])
+        known = replace(known, topic=destinations.topic_today(known.topic.name))
+    state = replace(known, schema=selection.lasting(schema), schema_fingerprint="")
+    store.put(state.becoming(Status.REFUSED, refusal), "refused")
