@@ -26,7 +26,6 @@ from bridge.tables.selection import Selection
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _TRIGGERS = "walbridge_ddl, walbridge_drop, walbridge_rewrite, walbridge_restore"
-_ASK_A_DBA = "Run `walbridge init --print-sql`, and have a superuser run what it prints."
 
 
 class Capture:
@@ -60,7 +59,8 @@ class Capture:
         elif not (may_use_trigger(self._connection) or providers.may_create_event_triggers(self._connection)):
             raise SetupError(
                 f"pglogical needs an event trigger, which the role {self._connection.info.user} may not create.",
-                f'{_ASK_A_DBA} Or set postgres.plugin = "pgoutput".',
+                f"Run `walbridge init --print-sql`, and have {providers.detect(self._connection).admin} run what it "
+                'prints. Or set postgres.plugin = "pgoutput".',
             )
 
     def install(self) -> None:

@@ -69,7 +69,7 @@ def test_the_dbas_script_is_offered_where_it_helps(make_bridge, asked):
         printed = Hint("With no event trigger, schema changes are found").follow(bridge, findings(bridge))
         Hint("Its slot holds WAL from now on").follow(bridge, printed)
     else:
-        Hint("and have a superuser run what it prints").follow(bridge, refusal(bridge.init))
+        Hint("and have {} run what it prints").follow(bridge, refusal(bridge.init))
         Hint("GRANT USAGE ON SCHEMA pglogical").text_in(walbridge(bridge, "walbridge init --print-sql"))
     app.assert_unharmed_and_captured("orders")
 
@@ -103,6 +103,11 @@ def test_doctor_reports_each_cause_once_and_never_takes_a_table_from_its_owner(m
     assert "10 of 10 selected tables" in walbridge(bridge, "walbridge doctor")
     bridge.configure(postgres={"tables": ["t0", "t9"]})
     app.assert_unharmed_and_captured("t0", "t9")
+
+    # The trigger can still be had, now that the bridge is set up without it.
+    Hint("With no event trigger", "reads every table again").follow(bridge, findings(bridge))
+    assert not any("event trigger" in finding.text for finding in findings(bridge))
+    app.assert_unharmed_and_captured("t0")
 
 
 def test_tables_that_cannot_be_captured(bridge, plugin):

@@ -129,14 +129,21 @@ def _slot(
 
 def _plugin(capture: Capture, provider: providers.Provider, *, prepared: bool) -> Iterator[Finding]:
     connection, info = capture.catalog.connection, capture.catalog.connection.info
-    by_trigger = may_use_trigger(connection) or providers.may_create_event_triggers(connection)
+    by_trigger = may_use_trigger(connection) or (
+        not prepared and providers.may_create_event_triggers(connection)
+    )
     capture.check_plugin()
     yield Finding("ok", f"The plugin {capture.catalog.plugin.name} can be used.")
     yield advise(
         by_trigger,
         "An event trigger reports schema changes.",
         "With no event trigger, schema changes are found by looking, some seconds late.",
-        f"Have {provider.admin} run what `walbridge init --print-sql` prints, before `walbridge init`.",
+        f"Have {provider.admin} run what `walbridge init --print-sql` prints, "
+        + (
+            "and then `walbridge rebuild`, which reads every table again."
+            if prepared
+            else "before `walbridge init`."
+        ),
     )
     if prepared:
         capture.check_installation()
