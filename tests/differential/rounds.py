@@ -33,9 +33,7 @@ def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
             finding = error
     taken, outcomes = [*steps, CHECK][: run.number + 1], run.sessions.outcomes
     refused = {
-        number: allowed
-        for number, outcome in outcomes.items()
-        if (allowed := allowance(mode, taken[number], outcome))
+        number: allowed for number in outcomes if (allowed := allowance(mode, taken, outcomes, number))
     }
     if finding or expected is None or any(expected[number] != outcomes[number] for number in refused):
         expected = _plain_outcomes(servers, mode, taken, {number: outcomes[number] for number in refused})

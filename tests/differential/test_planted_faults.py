@@ -3,6 +3,7 @@
 import pytest
 
 from bridge.errors import DataError
+from bridge.postgres.audit import Auditor
 from bridge.tables.repairs import Repairs
 from bridge.tables.tracker import TableTracker
 from tests.differential.rounds import judge
@@ -53,6 +54,20 @@ def test_values_that_changed_unseen(servers, monkeypatch):
     """
     found = finding(servers, "pglogical", schedule)
     assert (found.kind, found.detail) == ("drift", "t1 has [('1', '2')] where its topic has [('1', '1')]")
+
+
+def test_a_gap_after_a_table_leaves_and_rejoins_its_publication(servers, monkeypatch):
+    # The first release had no audit.
+    monkeypatch.setattr(Auditor, "look", lambda *arguments: None)
+    schedule = """
+        A: CREATE TABLE t1 (id int PRIMARY KEY, a int)
+        A: INSERT INTO t1 VALUES (1, 1)
+        admin: remove t1
+        A: UPDATE t1 SET a = 0
+        admin: restore
+    """
+    found = finding(servers, "pgoutput", schedule)
+    assert (found.kind, found.detail) == ("drift", "t1 has [('1', '0')] where its topic has [('1', '1')]")
 
 
 def test_a_stop(servers, monkeypatch):
