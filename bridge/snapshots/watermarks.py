@@ -123,7 +123,7 @@ class WatermarkSnapshots:
 
     def on_transition(self, transition: Transition) -> None:
         job, (old, change, new) = self._job, transition
-        if change in ("added", "incomplete") or not new.wants_snapshot:
+        if change in ("added", "incomplete") or not new.wants_snapshot or new.awaited_partition:
             self._end_job(new.table)
         elif (
             job

@@ -102,13 +102,14 @@ BEGIN
     PERFORM walbridge.add_member(bridge, feed, relation, NOT by_trigger);
     RETURN true;
 EXCEPTION
-    -- Someone else's table, a restored copy that lacks the publication, or an old snapshot that hides a member.
-    WHEN insufficient_privilege OR undefined_object OR object_not_in_prerequisite_state OR unique_violation THEN
-        RETURN false;
+    -- First, because object_not_in_prerequisite_state is a whole class of errors, and has lock_not_available in it.
     WHEN lock_not_available OR deadlock_detected THEN
         IF NOT by_trigger THEN
             RAISE;
         END IF;
+        RETURN false;
+    -- Someone else's table, a restored copy that lacks the publication, or an old snapshot that hides a member.
+    WHEN insufficient_privilege OR undefined_object OR object_not_in_prerequisite_state OR unique_violation THEN
         RETURN false;
 END $$;
 
