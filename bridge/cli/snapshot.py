@@ -63,6 +63,9 @@ def ask_and_follow(
     with closing(SnapshotBars()) as bars:
         for state, ended in watch.follow(asked_at):
             bars.show(state)
+            if ended and state.unmended:
+                count = state.unmended.count
+                raise BridgeError(f"{state.table} was read, but {count} row(s) failed.", state.reason)
             if ended and (state.incomplete or state.dropped):
                 raise BridgeError(f"{state.table} was not read: {state.incomplete or 'it was dropped'}")
             if ended:

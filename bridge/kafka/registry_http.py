@@ -3,6 +3,7 @@
 import json
 import logging
 import ssl
+import textwrap
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -168,7 +169,7 @@ class RegistryHttp:
             raise self._not_a_registry(f"status {status}")
         if status == 404:
             return Answer(None, answer["error_code"])
-        message = " ".join(str(answer.get("message", "")).split())[:300]
+        message = textwrap.shorten(str(answer.get("message", "")), 300, placeholder=" ...")
         if status == 409:
             raise SchemaRefused(message)
         raise SetupError(

@@ -103,8 +103,9 @@ class SnapshotWatch:
         self._checks_past_request += bool(checkpoint and checkpoint.end_lsn >= asked_at.stop)
         # The catalog topic may show a commit a moment after the commits topic does.
         if self._checks_past_request > 2 and (ignored := sorted(self._waiting - self._begun)):
+            if reason := self._reasons.get(ignored[0]):
+                raise BridgeError(f"{ignored[0]} is still set aside.", reason)
             raise BridgeError(
                 f"The bridge has passed the request for {ignored[0]} and did not take it up.",
-                self._reasons.get(ignored[0])
-                or "Its log says why. A condition needs the same database password as the bridge has.",
+                "Its log says why. A condition needs the same database password as the bridge has.",
             )

@@ -1,11 +1,12 @@
 """Which tables may be set aside or lose a record to the dead letters, so that the others go on."""
 
 import re
+import shlex
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from bridge.config import Config
-from bridge.errors import BridgeError
+from bridge.errors import BridgeError, DataError, GapError
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
@@ -32,8 +33,11 @@ class TableFailed(BridgeError):
 
 
 def reason_for(error: BridgeError) -> str:
-    # That nothing was lost or confirmed holds only for a bridge that stops.
-    return " ".join(re.sub(r"Nothing [^.]*\.", "", str(error)).split())
+    """Leaves out what holds only for a bridge that stops: that nothing was lost, or that it needs a rebuild."""
+    remedy = "" if isinstance(error, GapError) else error.remedy
+    if isinstance(error, DataError) and error.table:
+        remedy = remedy.replace("rebuild`", f"snapshot {shlex.quote(str(TableName(*error.table)))}`")
+    return " ".join(re.sub(r"Nothing [^.]*\.", "", f"{error.cause} {remedy}").split())
 
 
 class ErrorPolicy:

@@ -41,7 +41,7 @@ def test_a_large_row_is_listed_and_mended_by_its_key(bridge):
 
     running = bridge.start()
     bridge.sql("UPDATE t SET body = 'cured' WHERE id = 6")
-    assert "was not read" in bridge.cli("mend", expect=1).stderr
+    assert "was read, but 1 row(s) failed" in bridge.cli("mend", expect=1).stderr
     assert [one["key"] for one in listed(bridge)] == [{"id": "20"}]
     bridge.sql("UPDATE t SET body = 'cured' WHERE id = 20")
     assert "public.t is complete" in Hint("List them with").follow(bridge, found)

@@ -85,7 +85,8 @@ def test_a_deleted_topic_is_made_and_filled_again(make_bridge):
     wait_for(lambda: topic not in bridge.admin.list_topics(timeout=5).topics, "the topic to go")
     bridge.sql("INSERT INTO t VALUES (3)")
     bridge.catch_up()
-    assert [record["change"] for record in bridge.catalog("t")].count("set_aside") == 1
+    (aside,) = [record for record in bridge.catalog("t") if record["change"] == "set_aside"]
+    assert aside["incomplete"] == f"The topic {topic} was deleted, so its changes are missing."
     assert_back(bridge)
 
 
