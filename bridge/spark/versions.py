@@ -144,14 +144,19 @@ def record_in(kind: Any) -> AvroSchema:
 def _default(row: AvroSchema, described: list[dict[str, Any]], slot: str) -> str:
     """Reads a record with no fields in the row's schema, so that Avro itself supplies the field's default."""
     fields = [
-        field | {"default": original["default"]}
-        if "default" in original
-        else field | {"type": ["null", field["type"]], "default": None}
+        _with_default(field, original.get("default"))
         for field, original in zip(row["fields"], described, strict=True)
     ]
     writer, reader = (text(json.dumps(row | {"fields": chosen})) for chosen in ([], fields))
     options = f"'mode', 'FAILFAST', 'datetimeRebaseMode', 'CORRECTED', 'avroSchema', {reader}"
     return f"from_avro(X'', {writer}, map({options})).{slot}"
+
+
+def _with_default(field: dict[str, Any], default: object) -> dict[str, Any]:
+    branches = field["type"] if isinstance(field["type"], list) else [field["type"]]
+    kind = next(branch for branch in branches if branch != "null")
+    # Not in a union: there, the Java library in Spark 4.1 fails on an empty array as the default.
+    return field | {"type": ["null", kind] if default is None else kind, "default": default}
 
 
 def _fit_decimals(node: Any) -> None:

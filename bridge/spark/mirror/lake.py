@@ -103,7 +103,9 @@ class Lake:
 
     def iceberg_type(self, kind: Any) -> Any:
         java = jvm(self.spark).org.apache
-        return java.iceberg.spark.SparkSchemaUtil.convert(java.spark.sql.types.DataType.fromJson(kind.json()))
+        # Given a struct, `convert` returns a schema and not a type. So it is always given one.
+        holder = java.spark.sql.types.DataType.fromJson(StructType().add("only", kind).json())
+        return java.iceberg.spark.SparkSchemaUtil.convert(holder).findType("only")
 
     @contextmanager
     def stamping_snapshots(self, batch: int) -> Iterator[None]:
