@@ -13,6 +13,10 @@ from bridge.tables.lifecycle import Status
 from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic, Unmended
 
+# The first release does not keep `unwritten` true. After a rollback, this ending of the fingerprint makes it write
+# the state again, and so drop that field, before it publishes a row of the table.
+_STALE = "+"
+
 
 class _Type(BaseModel):
     oid: int
@@ -128,7 +132,7 @@ def encode_state(state: TableState) -> str:
         topic=_Topic(name=topic.name, id=topic.id, partitions=topic.partitions) if topic else None,
         key_schema_id=state.key_schema_id,
         value_schema_id=state.value_schema_id,
-        schema_fingerprint=state.schema_fingerprint,
+        schema_fingerprint=state.schema_fingerprint + (_STALE if state.unwritten else ""),
         columns=state.columns,
         hashed=state.hashed,
         hash_key_fingerprint=state.hash_key_fingerprint,
@@ -158,7 +162,7 @@ def decode_state(text: str) -> TableState:
         topic=Topic(topic.name, topic.id, topic.partitions) if topic else None,
         key_schema_id=stored.key_schema_id,
         value_schema_id=stored.value_schema_id,
-        schema_fingerprint=stored.schema_fingerprint,
+        schema_fingerprint=stored.schema_fingerprint.removesuffix(_STALE),
         columns=stored.columns,
         hashed=stored.hashed,
         hash_key_fingerprint=stored.hash_key_fingerprint,

@@ -91,9 +91,6 @@ def empty_partitions(schema: TableSchema) -> frozenset[int]:
 
 def watchable(schema: TableSchema, ids: Collection[int]) -> frozenset[int]:
     """Those of the partitions whose first row the stream would show under their own id."""
-    return frozenset(
-        part.id
-        for part in schema.partitions
-        # Format 1 reports have no bounds. The first release may yet run there, and would not keep this set.
-        if part.id in ids and part.bounds and part.published != "nothing" and not schema.via_root
-    )
+    if not schema.partitioned or schema.via_root:
+        return frozenset()
+    return frozenset(part.id for part in schema.partitions if part.id in ids and part.published != "nothing")

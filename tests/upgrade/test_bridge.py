@@ -80,3 +80,44 @@ def test_half_a_first_snapshot(bridge):
     assert operations(bridge, "accounts") == "rrr"
     bridge.assert_replica_equals_source("big")
     assert bridge.commits()[-1]["incomplete"] == []
+
+
+def test_the_first_release_reads_what_the_present_code_announces(make_bridge):
+    bridge = make_bridge("pgoutput", snapshot={"repair": "minimal"})
+    bridge.sql(MORE_TABLES, "CREATE TABLE events_2 PARTITION OF events DEFAULT")
+    bridge.catch_up()
+    bridge.sql("ALTER TABLE events ADD size int DEFAULT 7", "TRUNCATE events_1")
+    bridge.catch_up()
+    commit = next(one for one in bridge.reader.records(f"{bridge.name}.commits") if one.value["removals"])
+    catalog = next(
+        one for one in bridge.reader.records(f"{bridge.name}.catalog") if one.value["removed_partitions"]
+    )
+    assert catalog.value["defaults"]
+
+    script = (
+        "import sys; from bridge import checkpoint; commit, catalog = map(bytes.fromhex, sys.argv[1:]);"
+        "print(checkpoint.decode_checkpoint(commit).end_lsn, *checkpoint.decode_table_state(catalog).columns)"
+    )
+    read = release().python("-c", script, commit.raw_value.hex(), catalog.raw_value.hex()).stdout
+    assert read.split() == [str(commit.value["end_lsn"]), "id", "what", "size"]
+
+
+def test_a_row_that_came_during_a_rollback_is_not_forgotten(make_bridge):
+    old, bridge = release(), make_bridge("pgoutput")
+    bridge.sql(MORE_TABLES)
+    old.init(bridge)
+    bridge.catch_up()
+    bridge.sql(
+        *(f"CREATE TABLE events_{n} PARTITION OF events FOR VALUES FROM ({n}0) TO ({n}9)" for n in (2, 3))
+    )
+    bridge.sql("DROP TABLE events_3")
+    bridge.catch_up()
+    assert operations(bridge, "events") == "r"
+
+    # The present code knows this partition to be empty, and the first release publishes its first row.
+    bridge.sql("INSERT INTO events VALUES (20, 'unseen')")
+    old.catch_up(bridge)
+    bridge.sql("DROP TABLE events_2")
+    bridge.catch_up()
+
+    assert operations(bridge, "events") == "rctr"
