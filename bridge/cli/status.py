@@ -83,7 +83,7 @@ def _render(status: dict[str, Any]) -> Any:
         tables.add_column(heading, overflow="fold")
     colours = {"streaming": "green", "snapshot": "yellow"}
     for table in status["tables"]:
-        note = table["incomplete"] or ""
+        note = table["incomplete"] or table["left_out"] or ""
         if (progress := table["snapshot"]) and progress["rows_done"]:
             done, total = progress["rows_done"], progress["rows_estimated"]
             note += f": {done:,} of about {max(done, total):,} rows"

@@ -40,6 +40,9 @@ class Postgres(Section):
     insert_only: TablePatterns = Field(
         (), description="Tables of which only inserts and truncates are captured. They need no key."
     )
+    include_children: TablePatterns = Field(
+        (), description="Tables whose inheritance children are published under the table's own name."
+    )
     slot: SlotName | None = Field(None, description="The replication slot. Default: `walbridge_<name>`.")
     publication: str | None = Field(
         None, description="A publication that someone else maintains. The bridge never alters it."

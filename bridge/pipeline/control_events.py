@@ -140,7 +140,7 @@ class ControlEventHandler:
             if not state.captured or state.status is Status.FIRST_SNAPSHOT:
                 continue
             published = (part.id for part in state.schema.partitions if part.published != "nothing")
-            if state.schema.id in truncated or truncated.issuperset(published):
+            if (state.schema.partitioned and state.schema.id in truncated) or truncated.issuperset(published):
                 self._tables.truncate(name, lsn)
                 events.append(TableTruncated(name))
             else:

@@ -15,9 +15,9 @@ from bridge.tables import partition_rows
 from bridge.tables.comparing import relation_ids
 from bridge.tables.drift import Drift
 from bridge.tables.lifecycle import PUBLISHED
-from bridge.tables.partitions import has_lent_identity
+from bridge.tables.partitions import has_children, has_lent_identity
 from bridge.tables.ports import Definitions
-from bridge.tables.relations import derive, describes, identifies, with_leaf
+from bridge.tables.relations import derive, describes, identifies, inherited, with_leaf
 from bridge.tables.schema import TableSchema
 from bridge.tables.state import TableState
 from bridge.tables.store import Transition
@@ -102,7 +102,7 @@ class Router:
         state = self._tables.owner_of(relation.id)
         if state is None or state.status not in PUBLISHED:
             return None
-        if not describes(state.schema, relation):
+        if not describes(state.schema, inherited(relation, state.schema)):
             raise GapError(
                 f"{state.table} changed its columns unseen by the event trigger, "
                 "so the types of its rows are unknown.",
@@ -114,12 +114,7 @@ class Router:
     def _follow(self, relation: Relation) -> None:
         """Takes the table's schema from the message, where no report has announced it."""
         state = self._tables.owner_of(relation.id)
-        if (
-            state
-            and state.captured
-            and describes(state.schema, relation)
-            and identifies(state.schema, relation)
-        ):
+        if state and _agrees(state, relation):
             return
         if state and relation.identity == "f" and has_lent_identity(state.schema, relation.id):
             return
@@ -128,6 +123,10 @@ class Router:
             state = self._tables.owner_of(today.id)
         if state and today and today.id != state.schema.id:
             today = None
+        # Only the parent can tell a child's own column from one that the parent has gained.
+        relation = inherited(relation, today, state.schema if state else None)
+        if state and has_children(state.schema) and _agrees(state, relation):
+            return
         schema = derive(relation, state.schema if state else None, today, self._definitions.type_today)
         self.accept(schema, by_trigger=False)
         added = self._tables.owner_of(relation.id)
@@ -150,6 +149,10 @@ class Router:
 
 def _is_watched(state: TableState) -> bool:
     return state.wants_snapshot or state.unmended is not None
+
+
+def _agrees(state: TableState, relation: Relation) -> bool:
+    return state.captured and describes(state.schema, relation) and identifies(state.schema, relation)
 
 
 def _routes_alike(old: TableState, new: TableState) -> bool:

@@ -20,6 +20,7 @@ from bridge.postgres.installation import (
 from bridge.postgres.protocol import control_messages
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.tables.describe import schema_from
+from bridge.tables.partitions import has_children
 from bridge.tables.schema import TableName, TableSchema, quote
 from bridge.tables.selection import Selection
 
@@ -39,6 +40,8 @@ class Capture:
         self._bridge_id = bridge_id
         patterns = (self.selection.tables, self.selection.excluded_tables, self.selection.insert_only_tables)
         self._patterns = [group.as_json() for group in patterns]
+        if config.postgres.include_children:
+            self._patterns.append(self.selection.parents.as_json())
 
     @property
     def sends_generated_columns(self) -> bool:
@@ -110,6 +113,11 @@ class Capture:
             raise GapError(
                 "The schema walbridge is gone or no longer lists this bridge, so changes may be missing.",
                 "Run `walbridge rebuild`.",
+            )
+        if self.config.postgres.include_children and not self.reports_bounds():
+            raise SetupError(
+                "postgres.include_children needs format 2 of the schema walbridge.",
+                "Run `walbridge init` as a role that may create event triggers.",
             )
         self.check_installation()
 
@@ -209,7 +217,9 @@ class Capture:
             connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
         described = next(self.catalog.describe([table_id], measure=True), None)
         if described and self.config.postgres.publication is None and self._enrol(schema_from(described)):
-            described = next(self.catalog.describe([table_id], measure=True), None)
+            # A child that is empty now may be written before its enrolment commits.
+            measure = not has_children(schema_from(described))
+            described = next(self.catalog.describe([table_id], measure=measure), None)
         if described:
             send_control_message(
                 connection,
@@ -223,17 +233,26 @@ class Capture:
         target = None
         if self.selection.wants(schema.table) and not self.selection.obstacle(schema):
             target = self.catalog.publications[self.selection.is_insert_only(schema.table)]
-        query = "SELECT pubname FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid WHERE prrelid = %s"
-        members = {name for (name,) in connection.execute(query, [schema.id])}
-        wrong = [feed for feed in self.catalog.publications if (feed in members) != (feed == target)]
+        # A partitioned table's membership covers its partitions. A parent's does not cover its children.
+        names = {one.id: (one.schema, one.name) for one in schema.partitions if has_children(schema)}
+        names[schema.id] = schema.table
+        query = """SELECT pubname, prrelid FROM pg_publication p JOIN pg_publication_rel ON prpubid = p.oid
+                   WHERE prrelid = ANY (%s::oid[])"""
+        members = set(connection.execute(query, [list(names)]))
+        wrong = [
+            (feed, name)
+            for feed in self.catalog.publications
+            for relation_id, name in names.items()
+            if ((feed, relation_id) in members) != (feed == target)
+        ]
         try:
             with connection.transaction():
-                for feed in wrong:
+                for feed, name in wrong:
                     connection.execute(
                         sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}").format(
                             sql.Identifier(feed),
                             sql.SQL("ADD" if feed == target else "DROP"),
-                            sql.Identifier(*schema.table),
+                            sql.Identifier(*name),
                         )
                     )
         except psycopg.errors.InsufficientPrivilege:

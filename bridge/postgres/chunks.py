@@ -16,6 +16,7 @@ from bridge.postgres.errors import explain, explained
 from bridge.postgres.key_order import KeyComparer, names_an_object
 from bridge.postgres.protocol.copy import is_trailer, strip_header
 from bridge.snapshots.ports import ChunkRequest
+from bridge.tables.partitions import has_children
 from bridge.tables.schema import TableSchema, quote
 
 _PIECE_BYTES = 1 << 20
@@ -23,8 +24,8 @@ _PIECE_ROWS = 4096
 
 
 def relation_sql(schema: TableSchema) -> str:
-    # A table that inherits is captured under its own name, so its rows are not also its parent's.
-    return schema.table.sql if schema.partitioned else f"ONLY {schema.table.sql}"
+    # Unless it is included, a table that inherits is captured under its own name and not its parent's.
+    return schema.table.sql if schema.partitioned or has_children(schema) else f"ONLY {schema.table.sql}"
 
 
 def check_condition(connection: Connection, schema: TableSchema, where: str) -> None:
@@ -62,6 +63,10 @@ def _in_partitions(connection: Connection, schema: TableSchema, ids: Collection[
     """A condition on the root, since the role may have no right on the partitions. The planner skips the others."""
     if not ids:
         return None
+    if has_children(schema):
+        # Children have no bounds. `tableoid` takes the right to read the whole table.
+        may_filter = one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [schema.id])
+        return f"tableoid IN ({', '.join(map(str, ids))})" if may_filter else None
     query = """SELECT coalesce(string_agg(coalesce(pg_get_partition_constraintdef(id), 'true'), ' OR '), 'false')
                FROM unnest(%s::oid[]) id"""
     return str(one_value(connection, query, [[part.id for part in schema.partitions if part.id in ids]]))

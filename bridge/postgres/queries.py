@@ -26,7 +26,7 @@ def _fill(name: str, **parts: str) -> str:
     return re.sub(r"@(\w+)@", lambda found: parts[found[1]], text).strip()
 
 
-def _tree(plugin: Plugin, version: int, table: str, publication_names: str) -> str:
+def _tree(plugin: Plugin, version: int, table: str, publication_names: str, with_children: str) -> str:
     detailed = version >= _PUBLICATION_DETAILS
     by_schema = (
         "EXISTS (SELECT FROM pg_publication_namespace s JOIN pg_class a ON a.relnamespace = s.pnnspid "
@@ -39,7 +39,7 @@ def _tree(plugin: Plugin, version: int, table: str, publication_names: str) -> s
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
         by_schema=by_schema if detailed else "false",
     )
-    return _fill("tree", table=table, feeds=publications)
+    return _fill("tree", table=table, feeds=publications, with_children=with_children)
 
 
 def _leaves(plugin: Plugin, version: int, publication_names: str, measure: str) -> str:
@@ -47,11 +47,13 @@ def _leaves(plugin: Plugin, version: int, publication_names: str, measure: str) 
     return _fill("leaves", measure=measure, bounds=_fill("bounds"), memberships=memberships)
 
 
-def _describe(plugin: Plugin, version: int, table: str, publication_names: str, measure: str) -> str:
+def _describe(
+    plugin: Plugin, version: int, table: str, publication_names: str, measure: str, with_children: str
+) -> str:
     return _fill(
         "describe",
         table=table,
-        tree=_tree(plugin, version, table, publication_names),
+        tree=_tree(plugin, version, table, publication_names, with_children),
         leaves=_leaves(plugin, version, publication_names, measure),
         types=_fill(
             "types", type_oids="SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0"
@@ -62,7 +64,14 @@ def _describe(plugin: Plugin, version: int, table: str, publication_names: str, 
 
 @cache
 def describe_tables(plugin: Plugin, version: int) -> str:
-    one = _describe(plugin, version, "wanted.id", "%(feeds)s::name[]", "%(measure)s")
+    one = _describe(
+        plugin,
+        version,
+        "wanted.id",
+        "%(feeds)s::name[]",
+        "%(measure)s",
+        "wanted.id = ANY (%(parents)s::oid[])",
+    )
     return f"SELECT {one}\nFROM unnest(%(tables)s::oid[]) wanted(id)"
 
 
@@ -95,6 +104,7 @@ def publication_options(version: int, *, inserts_only: bool, via_root: bool) -> 
 def install(version: int, *, for_pglogical: bool) -> str:
     """Installs, migrates or refreshes the schema walbridge. It must run as one transaction."""
     measure = "r.oid IN (SELECT unnest(measured))"
+    with_children = "(SELECT walbridge.includes_children(bridge, wanted))"
     parts = {
         "entry": _ENTRY,
         "pinned": " ".join(f"SET {name} = {value}" for name, value in OUTPUT_SETTINGS.items()),
@@ -104,9 +114,11 @@ def install(version: int, *, for_pglogical: bool) -> str:
         options = publication_options(version, inserts_only=inserts_only, via_root=False)
         parts[key] = f"$options${options}$options$"
     for plugin in PLUGINS.values():
-        tree = _tree(plugin, version, "wanted", "bridge.feeds")
+        tree = _tree(plugin, version, "wanted", "bridge.feeds", with_children)
         leaves = _leaves(plugin, version, "bridge.feeds", measure)
-        parts[f"table_{plugin.name}"] = _describe(plugin, version, "wanted", "bridge.feeds", measure)
+        parts[f"table_{plugin.name}"] = _describe(
+            plugin, version, "wanted", "bridge.feeds", measure, with_children
+        )
         parts[f"leaves_{plugin.name}"] = f"({tree}\nSELECT {leaves})"
     steps = [step for step in _INSTALL_STEPS if for_pglogical or step != "pglogical"]
     return "\n\n".join(_fill(f"install/{step}", **parts) for step in steps)

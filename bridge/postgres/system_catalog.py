@@ -8,9 +8,11 @@ from bridge.config import Config
 from bridge.postgres import queries
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import Locked, explained
+from bridge.postgres.inheritance import Inheritance
 from bridge.postgres.plugins import Plugin
 from bridge.tables.describe import Json, Types, schema_from
 from bridge.tables.schema import PgType, TableName, TableSchema
+from bridge.tables.selection import Selection
 
 _TABLES_AT_ONCE = 200
 
@@ -37,21 +39,33 @@ class SystemCatalog:
         self.plugin = plugin
         self.publications = publication_names(config)
         self._version = connection.info.server_version
+        self._selection = Selection(config, plugin) if config.postgres.include_children else None
 
     def survey(self) -> list[TableVersion]:
         with explained("listing tables"):
             rows = self.connection.execute(queries.survey(self.plugin, self._version)).fetchall()
-        return [TableVersion(oid, TableName(schema, name), version) for oid, schema, name, version in rows]
+        roots = self._roots()
+        versions: dict[int, list[str]] = {}
+        for oid, _, _, version in rows:
+            versions.setdefault(roots.get(oid, oid), []).append(version)
+        return [
+            TableVersion(oid, TableName(schema, name), "/".join(versions[oid]))
+            for oid, schema, name, _ in rows
+            if oid not in roots
+        ]
 
     def describe(self, tables: Sequence[int], *, measure: bool = False) -> Iterator[Json]:
         """Leaves out tables that no longer exist. `measure` also finds out which are empty."""
         query = queries.describe_tables(self.plugin, self._version)
+        common = {
+            "feeds": self.publications,
+            "measure": measure,
+            "parents": list(set(self._roots().values())),
+        }
         for start in range(0, len(tables), _TABLES_AT_ONCE):
             some = list(tables[start : start + _TABLES_AT_ONCE])
             with explained("reading the catalog"):
-                rows = self.connection.execute(
-                    query, {"tables": some, "feeds": self.publications, "measure": measure}
-                )
+                rows = self.connection.execute(query, {"tables": some, **common})
             yield from (table for (table,) in rows if table)
 
     def schemas(self, tables: Sequence[int], *, measure: bool = False) -> list[TableSchema]:
@@ -78,8 +92,13 @@ class SystemCatalog:
     def schema_today(self, relation_id: int, *, measure: bool = False) -> TableSchema | None:
         with explained("reading the catalog"):
             root = one_value(self.connection, "SELECT pg_partition_root(%s::oid)::oid", [relation_id])
-        return next(map(schema_from, self.describe([root or relation_id], measure=measure)), None)
+        root = root or self._roots().get(relation_id, relation_id)
+        return next(map(schema_from, self.describe([root], measure=measure)), None)
 
     def type_today(self, oid: int, typmod: int) -> PgType:
         with explained("reading the catalog"):
             return Types(one_value(self.connection, queries.describe_type(), [oid])).resolve(oid, typmod)
+
+    def _roots(self) -> dict[int, int]:
+        """The inheritance children that are part of another table, and those tables."""
+        return Inheritance(self.connection, self._selection).roots() if self._selection else {}

@@ -8,6 +8,7 @@ from contextlib import closing
 from bridge.lsn import format_lsn
 from bridge.pipeline import startup
 from bridge.postgres.capture import Capture
+from bridge.postgres.inheritance import Inheritance, left_out_note
 from bridge.records.transcoder import IMPLEMENTATION
 from bridge.runtime.connections import Connections
 from bridge.runtime.database import LeaderDatabase
@@ -62,6 +63,8 @@ def _report_troubles(capture: Capture, states: Collection[TableState]) -> None:
         schemas, [seen.table for seen in capture.catalog.survey()]
     ):
         log.warning("a pattern matches nothing", extra={"key": key, "pattern": pattern})
+    for parent, children in Inheritance(capture.catalog.connection, capture.selection).left_out().items():
+        log.warning("rows are left out", extra={"table": str(parent), "why": left_out_note(parent, children)})
     for state in states:
         if state.incomplete and not state.wants_snapshot:
             log.error("table incomplete", extra={"table": str(state.table), "why": state.incomplete})

@@ -9,9 +9,13 @@ from bridge.kafka.state import read_state
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
 from bridge.postgres.connection import connect
+from bridge.postgres.inheritance import Inheritance, left_out_note
 from bridge.postgres.leadership import leader, leader_application
+from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.standby_slots import held_back
 from bridge.postgres.transactions import describe_transactions
+from bridge.tables.schema import TableName
+from bridge.tables.selection import Selection
 from bridge.tables.state import TableState
 
 
@@ -22,6 +26,7 @@ def gather_status(config: Config) -> dict[str, Any]:
         usage = slots.slot_usage(connection, config.slot)[1]
         running = leader(connection, config) is not None
         obstacle = held_back(connection, config.slot)
+        left_out = Inheritance(connection, Selection(config, PGOUTPUT)).left_out()
         awaited = {xid for state in states.values() for xid in state.progress.waits_for}
         transactions = describe_transactions(connection, awaited)
     last = checkpoint.last_transaction if checkpoint else None
@@ -56,12 +61,16 @@ def gather_status(config: Config) -> dict[str, Any]:
             "resumed": not (checkpoint and checkpoint.unresolved_stop),
         },
         "tables": [
-            table_status(state, transactions) for _, state in sorted(states.items()) if not state.dropped
+            table_status(state, transactions, left_out.get(name, []))
+            for name, state in sorted(states.items())
+            if not state.dropped
         ],
     }
 
 
-def table_status(state: TableState, transactions: dict[str, str]) -> dict[str, Any]:
+def table_status(
+    state: TableState, transactions: dict[str, str], children: list[TableName]
+) -> dict[str, Any]:
     progress = state.progress
     return {
         "table": str(state.table),
@@ -72,6 +81,7 @@ def table_status(state: TableState, transactions: dict[str, str]) -> dict[str, A
         if state.wants_snapshot
         else state.status.value,
         "incomplete": state.incomplete,
+        "left_out": left_out_note(state.table, children) if children else None,
         "dead_letters": state.unmended.count if state.unmended else 0,
         "snapshot": {
             "rows_done": progress.rows_done,

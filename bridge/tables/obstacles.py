@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bridge.postgres.plugins import Plugin
+from bridge.tables.partitions import has_children
 from bridge.tables.schema import Partition, TableName, TableSchema, quote
 
 # A table may have hundreds of partitions, and the text is stored with its state.
@@ -51,6 +52,13 @@ def no_identity(schema: TableSchema, plugin: Plugin) -> Obstacle | None:
     parts = [part for part in unfit if _kind(part) == _kind(first)]
     if first.identity in ("f", "v"):
         return _without_full(schema, parts)
+    if schema.key and has_children(schema) and _kind(first) == ("d", False):
+        key = ", ".join(map(quote, schema.key))
+        return Obstacle(
+            "a child lacks the table's key",
+            "If the application allows, give it that key",
+            tuple(f"ALTER TABLE {_name(part)} ADD PRIMARY KEY ({key});" for part in parts),
+        )
     if schema.key and (first.identity_columns or first.identity == "d"):
         return Obstacle(
             "a partition's replica identity is not the table's key",
@@ -82,8 +90,12 @@ def unpublished(schema: TableSchema, publication: str) -> Obstacle:
     if keyless:
         return Obstacle(cause, "Before it is added, have whole rows logged", _full_identity(keyless))
     # Without ONLY, inheritance children would be added too, and they inherit no key.
-    add = f"ALTER PUBLICATION {quote(publication)} ADD TABLE ONLY {schema.table.sql};"
-    return Obstacle(cause, "Add it, for all who read that publication", (add,))
+    missing = [_name(part) for part in schema.partitions if part.published == "nothing"]
+    add = tuple(
+        f"ALTER PUBLICATION {quote(publication)} ADD TABLE ONLY {name};"
+        for name in (missing if has_children(schema) else [schema.table.sql])
+    )
+    return Obstacle(cause, "Add it, for all who read that publication", add)
 
 
 def wider_identity(schema: TableSchema, columns: Sequence[str], plugin: Plugin) -> str:

@@ -38,3 +38,8 @@ def has_lent_identity(schema: TableSchema, relation_id: int) -> bool:
         and not part.identity_columns
         for part in schema.partitions
     )
+
+
+def has_children(schema: TableSchema) -> bool:
+    """Whether its `partitions` are the table itself and those that inherit from it."""
+    return not schema.partitioned and len(schema.partitions) > 1

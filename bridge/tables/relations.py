@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bridge.events import Relation, RelationColumn
+from bridge.tables.partitions import has_children
 from bridge.tables.schema import Column, Partition, PgType, TableSchema
 
 
@@ -14,6 +15,15 @@ def describes(schema: TableSchema, relation: Relation) -> bool:
     return len(expected) == len(relation.columns) and all(
         _is(expected.get(sent.name), sent) for sent in relation.columns
     )
+
+
+def inherited(relation: Relation, *schemas: TableSchema | None) -> Relation:
+    """For a child that is published under its parent's name, the message without the child's own columns."""
+    parents = [one for one in schemas if one and has_children(one) and one.id != relation.id]
+    if not parents:
+        return relation
+    names = {column.name for one in schemas if one for column in one.columns}
+    return replace(relation, columns=tuple(sent for sent in relation.columns if sent.name in names))
 
 
 def identifies(schema: TableSchema, relation: Relation) -> bool:

@@ -35,6 +35,7 @@ class Selection:
         self.tables = PatternSet(config.postgres.tables, 2)
         self.excluded_tables = PatternSet(config.postgres.exclude_tables, 2)
         self.insert_only_tables = PatternSet(config.postgres.insert_only, 2)
+        self.parents = PatternSet(config.postgres.include_children, 2)
         self._unfilled_tables = PatternSet(config.snapshot.exclude_tables, 2)
         self._included = PatternSet(config.columns.include, 3)
         self._excluded = PatternSet(config.columns.exclude, 3)
@@ -56,6 +57,9 @@ class Selection:
 
     def is_insert_only(self, table: TableName) -> bool:
         return self.insert_only_tables.matches(*table)
+
+    def includes_children(self, table: TableName) -> bool:
+        return self.parents.matches(*table) and self.wants(table)
 
     def skips_first_snapshot(self, table: TableName) -> bool:
         return self._unfilled_tables.matches(*table)
@@ -123,6 +127,7 @@ class Selection:
             "postgres.tables": (self.tables, tables),
             "postgres.exclude_tables": (self.excluded_tables, tables),
             "postgres.insert_only": (self.insert_only_tables, tables),
+            "postgres.include_children": (self.parents, tables),
             "snapshot.exclude_tables": (self._unfilled_tables, tables),
             "format.message_keys": (self._keyed, tables),
             "columns.include": (self._included, columns),

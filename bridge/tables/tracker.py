@@ -12,6 +12,7 @@ from bridge.tables.drift import Drift, drift, is_empty, rewritten_key, widest
 from bridge.tables.error_policy import ErrorPolicy
 from bridge.tables.isolation import Isolation
 from bridge.tables.lifecycle import Status
+from bridge.tables.partitions import has_children
 from bridge.tables.ports import Definitions, Destinations, EventPosition, Truncates
 from bridge.tables.repairs import Repairs
 from bridge.tables.schema import Layout, TableName, TableSchema
@@ -80,6 +81,9 @@ class TableTracker:
             owner = self.owner_of(relation_id)
             if owner and owner.schema.id == relation_id and owner.table != schema.table:
                 self.store.drop(owner.table)
+            elif owner and has_children(owner.schema) and owner.schema.id not in (schema.id, relation_id):
+                # It no longer inherits from that table.
+                self.forget(relation_id, maybe_attached=False)
         if not self.selection.wants(schema.table):
             return
         old = self.states.get(schema.table) or TableState(schema, status=Status.DROPPED)

@@ -1,9 +1,12 @@
 """Changes that PostgreSQL does not send. Each ends with the topic equal to the table, or with a remedy that works."""
 
+import subprocess
+
 import psycopg
 import pytest
 
 from bridge.errors import GapError, SetupError
+from bridge.local.stack.postgres_binaries import find_binaries
 from bridge.runtime import admin
 from tests.e2e.conftest import as_plain_owner
 from tests.support.hints import Hint, findings
@@ -58,6 +61,13 @@ def test_a_table_that_leaves_and_returns_under_a_running_bridge(bridge):
     assert [one["op"] for one in bridge.changes("stays")] == ["r", "r"]
 
 
+def test_a_table_that_is_made_and_narrowed_before_the_bridge_sees_it(bridge):
+    bridge.catch_up()
+    create(bridge, "away", "stays")
+    leave_and_return(bridge, "away")
+    assert_mends(bridge, "away")
+
+
 def test_a_database_in_format_1_is_audited_and_migrated_with_no_other_snapshot(bridge):
     create(bridge, "away", "stays")
     release().catch_up(bridge)
@@ -71,6 +81,7 @@ def test_a_database_in_format_1_is_audited_and_migrated_with_no_other_snapshot(b
 
     bridge.sql("ALTER TABLE stays ADD note text")
     bridge.init()
+    assert bridge.sql("SELECT walbridge.format_version()") == [(2,)]
     assert_mends(bridge)
 
 
@@ -242,3 +253,43 @@ def test_doctor_says_what_compaction_loses(bridge, plugin):
     if plugin == "pgoutput":
         bridge.sql("ALTER TABLE t REPLICA IDENTITY FULL")
         assert losses() == []
+
+
+def test_a_dump_restored_over_the_database(bridge, tmp_path):
+    create(bridge, "t")
+    bridge.catch_up()
+    dump = tmp_path / "dump"
+    run_client(bridge, "pg_dump", "--format=custom", f"--file={dump}")
+    bridge.sql(change("t"))
+    bridge.catch_up()
+    run_client(bridge, "pg_restore", "--clean", "--if-exists", dump)
+    bridge.sql("INSERT INTO t VALUES (9, 9)")
+
+    try:
+        bridge.catch_up()
+    except (GapError, SetupError) as stop:
+        assert "`walbridge rebuild`" in stop.remedy
+    else:
+        bridge.assert_replica_equals_source("t")
+    admin.rebuild(bridge.config)
+    assert_mends(bridge, "t")
+    bridge.sql(change("t"))
+    assert_mends(bridge)
+    bridge.assert_replica_equals_source("t")
+
+    run_client(bridge, "pg_restore", "--clean", "--if-exists", dump)
+    admin.drop(bridge.config)
+    left = """SELECT slot_name FROM pg_replication_slots WHERE database = current_database()
+              UNION ALL SELECT pubname FROM pg_publication UNION ALL SELECT evtname FROM pg_event_trigger"""
+    assert bridge.sql(left) == []
+
+
+def run_client(bridge, program, *arguments):
+    binaries = find_binaries()
+    done = subprocess.run(
+        [binaries.bin / program, f"--dbname={bridge.dsn}", *arguments],
+        env=binaries.environment,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 or "errors ignored on restore" in done.stderr, done.stderr

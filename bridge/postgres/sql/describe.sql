@@ -20,7 +20,7 @@ SELECT json_build_object(
             'default', CASE WHEN a.atthasdef AND a.attgenerated = '' THEN pg_get_expr(d.adbin, d.adrelid) END,
             'generated', a.attgenerated <> '',
             'has_missing_value', older.lack_it,
-            'missing_value', CASE WHEN older.lack_it THEN
+            'missing_value', CASE WHEN older.lack_it AND (c.relkind = 'p' OR NOT EXISTS (SELECT FROM tree OFFSET 1)) THEN
                 @missing_value@ END,
             'streamed', NOT EXISTS (
                 SELECT FROM feeds WHERE CASE WHEN listed IS NOT NULL THEN a.attname <> ALL (listed)
@@ -29,9 +29,10 @@ SELECT json_build_object(
         ) ORDER BY a.attnum)
         FROM pg_attribute a LEFT JOIN LATERAL (
             SELECT * FROM pg_attrdef WHERE a.atthasdef AND adrelid = a.attrelid AND adnum = a.attnum OFFSET 0) d ON true
-        CROSS JOIN LATERAL (SELECT a.atthasmissing OR (c.relkind = 'p' AND EXISTS (
-            SELECT FROM tree WHERE (SELECT bool_or(atthasmissing) FROM pg_attribute
-                                    WHERE attrelid = tree.oid AND attname = a.attname))) OFFSET 0) older(lack_it)
+        -- A child may have had the column as its own, with values, before its parent gained it.
+        CROSS JOIN LATERAL (SELECT a.atthasmissing OR ((c.relkind = 'p' OR c.relhassubclass) AND EXISTS (
+            SELECT FROM tree WHERE (SELECT bool_or(atthasmissing OR (c.relkind = 'r' AND attislocal AND attrelid <> c.oid))
+                                    FROM pg_attribute WHERE attrelid = tree.oid AND attname = a.attname))) OFFSET 0) older(lack_it)
         WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped),
     'partitions', @leaves@
 )

@@ -3,10 +3,12 @@
 WITH RECURSIVE tree(oid, lineage) AS (
     SELECT @table@::oid, ARRAY(SELECT relid::oid FROM pg_partition_ancestors(@table@) WITH ORDINALITY up(relid, step)
                                WHERE step > 1 ORDER BY step DESC) || @table@::oid
-    UNION ALL
-    SELECT i.inhrelid, tree.lineage || i.inhrelid
+    UNION
+    -- Inheritance children, where they are included, stand alone: no publication reaches them through a parent.
+    SELECT i.inhrelid, CASE WHEN below.relispartition THEN tree.lineage END || i.inhrelid
     FROM tree CROSS JOIN LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid OFFSET 0) i
-    WHERE (SELECT relispartition FROM pg_class WHERE oid = i.inhrelid)
+    CROSS JOIN LATERAL (SELECT relispartition, relpersistence FROM pg_class WHERE oid = i.inhrelid OFFSET 0) below
+    WHERE below.relispartition OR (below.relpersistence <> 't' AND @with_children@)
 ), relations AS (
     SELECT r.*, tree.lineage, own.identity,
            (SELECT nspname FROM pg_namespace WHERE oid = r.relnamespace) AS nspname,

@@ -1,4 +1,4 @@
-"""Checks for what would go missing with no error: a slot that is held back or idle, and compacted values."""
+"""Checks for what would go missing with no error: a slot held back or idle, children's rows, compacted values."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +10,7 @@ from bridge.kafka.state import StateReader
 from bridge.kafka.topics import KafkaTopics
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import one_value
+from bridge.postgres.inheritance import Inheritance
 from bridge.postgres.standby_slots import held_back
 from bridge.runtime.doctor.findings import Finding
 from bridge.runtime.preview import Preview
@@ -26,6 +27,13 @@ def examine(capture: Capture, preview: Preview) -> Iterator[Finding]:
             "warning",
             f"idle_replication_slot_timeout is {idle}: a bridge that is stopped for longer loses its slot.",
             "Keep it well above your longest outage, or set it to 0 and rely on max_slot_wal_keep_size.",
+        )
+    for parent in Inheritance(connection, capture.selection).left_out():
+        yield Finding(
+            "warning",
+            "Rows in inheritance children that are not selected are missing from the topics of",
+            "To publish them under the parent's name, add the parent to postgres.include_children.",
+            (str(parent),),
         )
     yield from _compacted_values(capture, preview)
 

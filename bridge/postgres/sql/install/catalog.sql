@@ -52,6 +52,29 @@ BEGIN
         ELSE 'all' END;
 END $$;
 
+CREATE OR REPLACE FUNCTION walbridge.includes_children(bridge walbridge.bridge, relation oid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN bridge.patterns[4] IS NOT NULL
+       AND EXISTS (SELECT FROM pg_class WHERE oid = relation AND relkind = 'r' AND NOT relispartition)
+       AND walbridge.is_listed(bridge.patterns[4], walbridge.name_of('pg_class', relation))
+       AND walbridge.wanted(bridge, relation) <> 'nothing';
+END $$;
+
+-- As root_of, for a bridge that may publish inheritance children under their parent's name.
+CREATE OR REPLACE FUNCTION walbridge.root_for(bridge walbridge.bridge, relation oid) RETURNS oid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF bridge.patterns[4] IS NULL THEN
+        RETURN walbridge.root_of(relation);
+    END IF;
+    RETURN coalesce((
+        WITH RECURSIVE up(id, step) AS (
+            SELECT relation, 0 UNION ALL SELECT inhparent, step + 1 FROM up JOIN pg_inherits ON inhrelid = id
+        ) SELECT id FROM up WHERE walbridge.includes_children(bridge, id) ORDER BY step DESC LIMIT 1
+    ), walbridge.root_of(relation));
+END $$;
+
 -- The relations on which this transaction keeps out other DDL, other writers, and everyone; and the id under
 -- which the statement wrote. A subtransaction that has ended holds no lock on its id, so that is the youngest.
 CREATE OR REPLACE FUNCTION walbridge.own_locks(

@@ -20,7 +20,7 @@ BEGIN
     EXCEPTION WHEN insufficient_privilege THEN
         NULL;
     END;
-    locked := ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_of(id) = root);
+    locked := ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_for(bridge, id) = root);
     IF EXISTS (SELECT FROM unnest(locked) id WHERE to_regproc(walbridge.loan_name(id)) IS NOT NULL) THEN
         PERFORM walbridge.end_loans(locked);
     END IF;

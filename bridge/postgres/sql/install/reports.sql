@@ -4,7 +4,7 @@
 CREATE OR REPLACE FUNCTION walbridge.report_tree(bridge walbridge.bridge, top oid, locked oid[], by_trigger boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    root oid := walbridge.root_of(top);
+    root oid := walbridge.root_for(bridge, top);
     wanted text := walbridge.wanted(bridge, root);
     measured oid[] := locked;
     added oid[] := '{}';
@@ -35,7 +35,7 @@ BEGIN
         PERFORM walbridge.tell(bridge, 'table', json_build_object(
             'table', walbridge.describe_table(bridge, root, measured),
             'by_trigger', by_trigger,
-            'unlocked', ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_of(id) = root
+            'unlocked', ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_for(bridge, id) = root
                               EXCEPT SELECT unnest(locked))::int8[]));
     END IF;
 END $$;
