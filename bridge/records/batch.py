@@ -29,7 +29,7 @@ class PartitionBatch:
     headers: dict[int, Headers] = field(default_factory=dict)
     # Changes by `op`. Tombstones are not counted, and a truncate only in partition 0.
     operations: dict[str, int] = field(default_factory=dict)
-    # The bytes of the largest record's key and value.
+    # The bytes of the largest record's key, value and headers.
     largest: int = 0
 
     def append(self, key: bytes | None, value: bytes | None, headers: Headers | None = None) -> None:
@@ -37,8 +37,7 @@ class PartitionBatch:
             self.headers[len(self.keys)] = headers
         self.keys.append(key)
         self.values.append(value)
-        size = len(key or b"") + len(value or b"")
-        self.largest = max(self.largest, size)
+        self.largest = max(self.largest, record_size(key, value, headers))
 
     def count(self, op: str, changes: int = 1) -> None:
         self.operations[op] = self.operations.get(op, 0) + changes
@@ -59,6 +58,10 @@ class BatchBuffer:
     def drain(self) -> list[PartitionBatch]:
         batches, self._batches = self._batches, {}
         return list(batches.values())
+
+
+def record_size(key: bytes | None, value: bytes | None, headers: Headers | None) -> int:
+    return len(key or b"") + len(value or b"") + sum(len(name) + len(data) for name, data in headers or ())
 
 
 def partition_for(key: bytes | None, partitions: int) -> int:

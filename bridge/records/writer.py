@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bridge.errors import DataError, ProtocolError
 from bridge.events import UNCHANGED, Change, Message, Row, Update
-from bridge.records.batch import RECORD_OVERHEAD, BatchBuffer, partition_for
+from bridge.records.batch import RECORD_OVERHEAD, BatchBuffer, partition_for, record_size
 from bridge.records.routes import Encoder, MessageEncoder, Output, Record, Route
 from bridge.records.transactions import Stamp, TransactionTracker
 
@@ -110,7 +110,9 @@ class RecordWriter:
             stamp = self.transactions.stamp(output.topic, lsn, marker, now_us)
             stamp = stamp._replace(total_order=stamp.total_order + len(encoded))
             encoded += [(output, record) for record in encode(output.encoder, stamp)]
-        size = max((len(record.key or b"") + len(record.value) for _, record in encoded), default=0)
+        size = max(
+            (record_size(record.key, record.value, record.headers) for _, record in encoded), default=0
+        )
         if route.dead_letters_above is not None and size > route.dead_letters_above:
             size, limit = size + RECORD_OVERHEAD, route.dead_letters_above + RECORD_OVERHEAD
             raise DataError(f"The record takes {size} bytes, and the limit is {limit}.")

@@ -437,3 +437,12 @@ def test_a_row_reaches_every_output_of_its_route_or_none(rig):
         rig.feed(insert(2, None, None))
     written = [(batch.table, batch.topic, len(batch.values)) for batch in rig.drain()]
     assert written == [(route.table, lenient.topic, 1), (route.table, strict.topic, 1)]
+
+
+def test_the_header_of_a_key_change_counts_towards_the_size_of_its_record(rig):
+    plan = plan_for(columns(id="text!"), ("id",))
+    rig.transcoder.bind(1, avro_route(plan, dead_letters_above=2500))
+    assert rig.feed(BEGIN, insert("a" * 1000)) == 2
+    assert rig.writer.rejected == []
+    rig.feed(update(("b" * 1000,), ("a" * 1000,)))
+    assert [rejected.operation for rejected in rig.writer.rejected] == ["u"]

@@ -6,7 +6,10 @@
 CREATE OR REPLACE FUNCTION walbridge.secret() RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (SELECT secret FROM walbridge.vault);
-EXCEPTION WHEN object_not_in_prerequisite_state THEN
+EXCEPTION WHEN lock_not_available THEN
+    -- It belongs to the class of errors below, and does not mean that there is no secret.
+    RAISE;
+WHEN object_not_in_prerequisite_state THEN
     RETURN NULL;
 END $$;
 
