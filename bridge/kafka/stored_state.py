@@ -30,6 +30,7 @@ class _Type(BaseModel):
     labels: tuple[str, ...] = ()
     fields: "tuple[tuple[str, _Type], ...]" = ()
     declared_oid: int = 0
+    member_ids: tuple[int, ...] = ()
 
 
 class _Column(BaseModel):
@@ -339,6 +340,7 @@ def _store_type(kind: PgType) -> _Type:
         labels=kind.labels,
         fields=tuple((name, _store_type(inner)) for name, inner in kind.fields),
         declared_oid=kind.declared_oid,
+        member_ids=kind.member_ids,
     )
 
 
@@ -355,4 +357,5 @@ def _load_type(stored: _Type) -> PgType:
         labels=stored.labels,
         fields=tuple((name, _load_type(inner)) for name, inner in stored.fields),
         declared_oid=stored.declared_oid,
+        member_ids=stored.member_ids,
     )

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bridge.postgres.capture import Capture
 from bridge.postgres.protocol.control_messages import Gone
-from bridge.tables.schema import TableName, TableSchema
+from bridge.tables.schema import PgType, TableName, TableSchema
 from bridge.tables.state import TableState
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ class CatalogPoller:
         present = [table_id for table_id in changed if table_id in today]
         schemas, busy = capture.catalog.schemas_unless_locked(present) if present else ([], set())
         if schemas and not capture.reports_bounds():
-            schemas = list(map(_without_bounds, schemas))
+            schemas = list(map(_as_in_format_1, schemas))
         for schema in schemas:
             state = known.get(schema.id)
             if (
@@ -85,5 +85,13 @@ class CatalogPoller:
         return all(part.published == wanted for part in schema.partitions)
 
 
-def _without_bounds(schema: TableSchema) -> TableSchema:
-    return replace(schema, partitions=tuple(replace(part, bounds=()) for part in schema.partitions))
+def _as_in_format_1(schema: TableSchema) -> TableSchema:
+    partitions = tuple(replace(part, bounds=()) for part in schema.partitions)
+    columns = tuple(replace(column, type=_without_member_ids(column.type)) for column in schema.columns)
+    return replace(schema, partitions=partitions, columns=columns)
+
+
+def _without_member_ids(kind: PgType) -> PgType:
+    element = _without_member_ids(kind.element) if kind.element else None
+    fields = tuple((name, _without_member_ids(inner)) for name, inner in kind.fields)
+    return replace(kind, member_ids=(), element=element, fields=fields)

@@ -27,6 +27,7 @@ class TypeJson(BaseModel):
     extension: str | None = None
     labels: tuple[str, ...] | None = None
     fields: tuple[tuple[str, int, int], ...] | None = None
+    member_ids: tuple[int, ...] | None = None
 
 
 class Types:
@@ -54,6 +55,7 @@ class Types:
             element=self.resolve(row.inner, typmod if is_array else -1) if row.inner else None,
             delimiter=row.delimiter,
             labels=row.labels or (),
+            member_ids=row.member_ids or (),
             fields=tuple((name, self.resolve(kind, modifier)) for name, kind, modifier in row.fields or ()),
         )
 

@@ -1,6 +1,7 @@
 """Tells from two schemas of a table whether its rows changed without passing through the stream."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 from typing import NamedTuple
 
 from bridge.events import XID_MODULUS
@@ -137,6 +138,11 @@ def _namesake(old: TableSchema, new: TableSchema, column: Column) -> str | None:
     return "may have had a namesake that was dropped" if follows_a_gap else None
 
 
+def _members(kind: PgType) -> set[tuple[int, str | None]]:
+    """Values show an enum's labels, but not the names of a composite's fields."""
+    return set(zip_longest(kind.member_ids, kind.labels))
+
+
 def keeps_values(old: PgType, new: PgType) -> bool:
     if {(old.schema, old.name), (new.schema, new.name)} <= _SAME_TEXT:
         return True
@@ -144,6 +150,8 @@ def keeps_values(old: PgType, new: PgType) -> bool:
     earlier = set(old.labels)
     kept_labels = tuple(label for label in new.labels if label in earlier)
     if old.oid != new.oid or kept_labels != old.labels or len(old.fields) != len(new.fields):
+        return False
+    if old.member_ids and new.member_ids and not _members(old) <= _members(new):
         return False
     inner = [(one, other) for (_, one), (_, other) in zip(old.fields, new.fields, strict=True)]
     if old.element and new.element:

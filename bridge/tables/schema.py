@@ -46,6 +46,8 @@ class PgType:
     fields: "tuple[tuple[str, PgType], ...]" = ()
     # The outermost domain, or 0 where there is none.
     declared_oid: int = 0
+    # The labels' ids or the fields' numbers, which tell a member from a namesake. Format 1 reports have none.
+    member_ids: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

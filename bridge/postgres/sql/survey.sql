@@ -12,11 +12,14 @@ WITH RECURSIVE tree(root, oid) AS (
     UNION ALL SELECT indrelid, xmin::text::int8 FROM pg_index WHERE indisprimary OR indisreplident
     UNION ALL SELECT adrelid, oid::int8 FROM pg_attrdef
     UNION ALL @memberships@
+), used_types AS (
+    -- A table's row type may be among them.
+    SELECT refobjid FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND deptype = 'n'
 ), shared AS (
     SELECT concat_ws(' ',
         (SELECT sum(xmin::text::int8) FROM pg_enum),
-        (SELECT sum(a.xmin::text::int8) FROM pg_attribute a JOIN pg_class c ON c.oid = a.attrelid
-         WHERE c.relkind = 'c'),
+        (SELECT sum(a.xmin::text::int8) FROM pg_attribute a JOIN pg_type t ON t.typrelid = a.attrelid
+         WHERE t.oid IN (TABLE used_types) OR t.typarray IN (TABLE used_types)),
         (SELECT sum(xmin::text::int8) FROM pg_publication),
         @schema_memberships@) AS version
 )

@@ -31,6 +31,10 @@ SELECT json_agg(json_build_object(
     'extension', (SELECT (SELECT extname FROM pg_extension WHERE oid = d.refobjid) FROM pg_depend d
                   WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'),
     'labels', (SELECT json_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid),
+    'member_ids', CASE t.typtype
+        WHEN 'e' THEN (SELECT json_agg(oid::int8 ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = t.oid)
+        WHEN 'c' THEN (SELECT json_agg(attnum ORDER BY attnum)
+                       FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) END,
     'fields', (SELECT json_agg(json_build_array(attname, atttypid::int8, atttypmod) ORDER BY attnum)
                FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped)
 ))
