@@ -1,6 +1,7 @@
 """The plugin and the schema walbridge: what a database has, and the SQL that installs the rest."""
 
 import hashlib
+from collections.abc import Sequence
 
 import psycopg
 
@@ -41,6 +42,18 @@ def check_subscribers(connection: Connection, plugin: Plugin) -> None:
             f"The publication {quote(found[0])} is FOR ALL TABLES, so it would carry the rows that "
             f"{plugin.name} needs, and its subscribers would stop.",
             'Set postgres.plugin = "pgoutput", which needs no table.',
+        )
+
+
+def check_publication_is_ours(connection: Connection, names: Sequence[str]) -> None:
+    """Setting up drops the publications of these names. Ours come as a pair, so one alone is someone else's."""
+    query = "SELECT pubname::text FROM pg_publication WHERE pubname = ANY (%s::name[])"
+    with explained():
+        found = connection.execute(query, [list(names)]).fetchall()
+    if len(found) == 1:
+        raise ConfigError(
+            f"The bridge names its publications after postgres.slot, and {quote(found[0][0])} exists already.",
+            "Set postgres.slot to another name. To stream from that publication, name it in postgres.publication.",
         )
 
 

@@ -11,7 +11,7 @@ from bridge.postgres import slots
 from bridge.postgres.audit import Auditor
 from bridge.postgres.capture import Capture
 from bridge.postgres.export import begin_reading
-from bridge.postgres.installation import choose_plugin
+from bridge.postgres.installation import check_publication_is_ours, choose_plugin
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.postgres.takeover import check_partitions_keep_topics
@@ -48,6 +48,8 @@ class PreparedSlot:
         self._capture = capture = Capture(SystemCatalog(control, config, self.plugin), config, self.bridge_id)
         if config.postgres.publication:
             capture.check_publications()
+        elif config.postgres.slot and self.plugin.uses_pg_publication and not stored.checkpoint:
+            check_publication_is_ours(control, capture.catalog.publications)
         self._selected = _check_tables(capture)
         _check_still_hidden(connections.server, stored, capture.selection, self._selected)
         self._handover_lsn = _check_handover(connections, handover, capture.selection) if handover else 0

@@ -2,6 +2,7 @@
 -- steps: the application's DDL would queue behind a request for a lock. If it gives up, it can be run again.
 DO $$
 BEGIN
+    SET LOCAL search_path = pg_catalog, pg_temp;
     IF pg_catalog.to_regclass('walbridge.bridges') IS NULL THEN
         RETURN;
     END IF;

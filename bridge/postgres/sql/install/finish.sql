@@ -11,6 +11,22 @@ BEGIN
     LOOP
         EXECUTE pg_catalog.format('REVOKE ALL ON walbridge.vault FROM %s', name);
     END LOOP;
+    FOR name IN SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
+                FROM pg_catalog.pg_namespace, pg_catalog.aclexplode(nspacl)
+                WHERE nspname = 'walbridge' AND grantee <> nspowner AND privilege_type = 'CREATE'
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE CREATE ON SCHEMA walbridge FROM %s', name);
+    END LOOP;
+    -- A bridge's role is granted only some of the functions, so whoever has this one got them all by default.
+    -- A role that may replicate could be a bridge's, and keeps them.
+    FOR name IN SELECT DISTINCT grantee::regrole::text FROM pg_catalog.pg_proc, pg_catalog.aclexplode(proacl)
+                WHERE oid = 'walbridge.run'::regproc AND grantee <> proowner AND NOT EXISTS (
+                    SELECT FROM pg_catalog.pg_roles r
+                    WHERE r.oid = grantee AND rolreplication
+                       OR rolname = 'rds_replication' AND pg_catalog.pg_has_role(grantee, r.oid, 'MEMBER'))
+    LOOP
+        EXECUTE pg_catalog.format('REVOKE ALL ON ALL FUNCTIONS IN SCHEMA walbridge FROM %s', name);
+    END LOOP;
     IF pg_catalog.to_regclass('walbridge.notes') IS NOT NULL THEN
         -- pg_dump needs this. No row is ever visible to another transaction.
         GRANT USAGE ON SCHEMA walbridge TO PUBLIC;

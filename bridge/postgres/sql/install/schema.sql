@@ -1,4 +1,6 @@
 -- The schema walbridge, format 2. It tells each bridge about changes to tables, in the WAL, beside the rows.
+-- A DBA's path may have schemas in which other roles can put a function that fits a call better.
+SET LOCAL search_path = pg_catalog, pg_temp;
 CREATE SCHEMA IF NOT EXISTS walbridge;
 
 DO $$

@@ -53,9 +53,18 @@ CREATE OR REPLACE FUNCTION walbridge.run(statement text, patient boolean DEFAULT
 LANGUAGE plpgsql AS $$
 DECLARE
     timeout text := current_setting('lock_timeout');
+    replication_role text := current_setting('session_replication_role');
 BEGIN
     PERFORM set_config('walbridge.working', walbridge.working_token(), true),
             set_config('lock_timeout', CASE WHEN patient THEN timeout ELSE '1ms' END, true);
-    EXECUTE statement;
+    BEGIN
+        EXECUTE statement;
+    EXCEPTION WHEN undefined_table OR undefined_function THEN
+        -- Someone's event trigger relies on the session's search_path, which must not apply to a superuser. To give up
+        -- would leave a table with no key published, and so fail its updates.
+        PERFORM set_config('session_replication_role', 'replica', true);
+        EXECUTE statement;
+        PERFORM set_config('session_replication_role', replication_role, true);
+    END;
     PERFORM set_config('walbridge.working', '', true), set_config('lock_timeout', timeout, true);
 END $$;
