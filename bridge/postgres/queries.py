@@ -12,7 +12,17 @@ _PUBLICATION_DETAILS = 150000
 GENERATED_COLUMNS = 180000
 _INSTALL_STEPS = (
     *("schema", "secret", "registry", "pglogical"),
-    *("catalog", "messages", "identity", "enrolment", "reports", "commands", "triggers", "finish"),
+    *(
+        "catalog",
+        "messages",
+        "ordinary",
+        "identity",
+        "enrolment",
+        "reports",
+        "commands",
+        "triggers",
+        "finish",
+    ),
 )
 # For the functions that are called from outside. Each plan is made once in a session, perhaps while the catalog
 # is still small, so it must go by the indexes. No lock should need the timeout.
@@ -121,7 +131,16 @@ def install(version: int, *, for_pglogical: bool) -> str:
         )
         parts[f"leaves_{plugin.name}"] = f"({tree}\nSELECT {leaves})"
     steps = [step for step in _INSTALL_STEPS if for_pglogical or step != "pglogical"]
-    return "\n\n".join(_fill(f"install/{step}", **parts) for step in steps)
+    return "\n\n".join(_fill(f"install/{step}", **parts, **_for_ordinary_tables(version)) for step in steps)
+
+
+def _for_ordinary_tables(version: int) -> dict[str, str]:
+    parts = {
+        f"memberships_{name}": memberships_sql(name, version, relation="wanted", feeds="bridge.feeds")
+        for name in PLUGINS
+    }
+    detailed = version >= _PUBLICATION_DETAILS
+    return parts | {"is_filtered": "num_nonnulls(m.prqual, m.prattrs) > 0" if detailed else "false"}
 
 
 def tidy() -> str:

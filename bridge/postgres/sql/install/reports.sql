@@ -33,7 +33,7 @@ BEGIN
             'root', root::int8, 'partitions', walbridge.describe_leaves(bridge, top, measured)));
     ELSE
         PERFORM walbridge.tell(bridge, 'table', json_build_object(
-            'table', walbridge.describe_table(bridge, root, measured),
+            'table', coalesce(walbridge.describe_ordinary(bridge, root), walbridge.describe_table(bridge, root, measured)),
             'by_trigger', by_trigger,
             'unlocked', ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_for(bridge, id) = root
                               EXCEPT SELECT unnest(locked))::int8[]));
