@@ -89,7 +89,8 @@ class Selection:
     def refusal(self, schema: TableSchema, *, since: TableSchema | None = None) -> str | None:
         """`since` is the schema in which the table has been captured so far."""
         shortfall = self.shortfall(schema)
-        if shortfall is obstacles.NOT_ENROLLED and since and only_awaits_enrolment(since, schema):
+        is_ours_to_mend = shortfall and not (self._config.postgres.publication or self.obstacle(schema))
+        if is_ours_to_mend and since and only_awaits_enrolment(since, schema):
             return None
         return shortfall and str(shortfall)
 
