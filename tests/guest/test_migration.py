@@ -65,6 +65,7 @@ def test_init_migrates_with_no_snapshot_and_no_gap(make_bridge, plugin):
         assert sorted(operations(bridge, "events")) == sorted("r" + "c" * rows)
         assert not [commit for commit in bridge.commits()[4:] if commit["incomplete"]]
     assert not [finding for finding in findings(running) if "schema walbridge" in finding.text]
+    running.sql("GRANT SELECT ON ALL TABLES IN SCHEMA public TO PUBLIC")
     client("pg_dump", owner)
     assert running.sql("SELECT count(*) FROM pg_proc WHERE proconfig::text LIKE '%walbridge.%'") == [(0,)]
 
