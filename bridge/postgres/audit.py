@@ -148,6 +148,10 @@ class Auditor:
                 with self._connection.transaction():
                     query = _REWRITTEN.format(table=table.sql, id=relation_id)
                     return bool(one_value(self._connection, query.encode()))
-            except (psycopg.errors.InsufficientPrivilege, psycopg.errors.UndefinedTable):
+            except (
+                psycopg.errors.InsufficientPrivilege,
+                psycopg.errors.UndefinedTable,
+                psycopg.errors.InvalidSchemaName,
+            ):
                 # Granted column by column, or renamed since the checkpoint.
                 return False

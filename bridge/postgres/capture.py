@@ -27,6 +27,14 @@ from bridge.tables.selection import Selection
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
 _TRIGGERS = "walbridge_ddl, walbridge_drop, walbridge_rewrite, walbridge_restore"
+# What comes of another session's DDL on the table, its schema or its publication. The next look tries again.
+_OVERTAKEN = (
+    psycopg.errors.LockNotAvailable,
+    psycopg.errors.DeadlockDetected,
+    psycopg.errors.UndefinedTable,
+    psycopg.errors.InvalidSchemaName,
+    psycopg.errors.DuplicateObject,
+)
 
 
 class Capture:
@@ -195,20 +203,29 @@ class Capture:
             try:
                 with connection.transaction():
                     connection.execute(_LOCK_TIMEOUT)
-                    if one_value(connection, "SELECT to_regclass(%s)::oid", [table.sql]) != table_id:
-                        return False
-                    if self.by_trigger:
-                        connection.execute(
-                            "SELECT walbridge.announce(%s, %s::oid)", [self.config.name, table_id]
-                        )
-                        return True
-                    return self._announce_ourselves(table_id, table)
-            except (
-                psycopg.errors.LockNotAvailable,
-                psycopg.errors.UndefinedTable,
-                psycopg.errors.DeadlockDetected,
-            ):
-                return False
+                    # Locks are taken by name, so the name is checked again once they are held.
+                    if not (
+                        self._is_named(table_id, table)
+                        and self._enrol_and_report(table_id, table)
+                        and self._is_named(table_id, table)
+                    ):
+                        raise psycopg.Rollback
+                    return True
+            except _OVERTAKEN:
+                pass
+            except psycopg.ProgrammingError:
+                if self._is_named(table_id, table):
+                    raise
+        return False
+
+    def _is_named(self, table_id: int, table: TableName) -> bool:
+        return bool(one_value(self._connection, "SELECT to_regclass(%s)::oid", [table.sql]) == table_id)
+
+    def _enrol_and_report(self, table_id: int, table: TableName) -> bool:
+        if not self.by_trigger:
+            return self._announce_ourselves(table_id, table)
+        self._connection.execute("SELECT walbridge.announce(%s, %s::oid)", [self.config.name, table_id])
+        return True
 
     def _announce_ourselves(self, table_id: int, table: TableName) -> bool:
         connection = self._connection

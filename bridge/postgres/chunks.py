@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 
-from bridge.errors import ConfigError, SetupError
+from bridge.errors import ConfigError, SetupError, Unavailable
 from bridge.events import XID_MODULUS
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
@@ -86,7 +86,7 @@ class CopyChunk:
         self._key = ", ".join(map(quote, schema.key))
         self._doing = f"reading {schema.table}"
         self._copying = False
-        with explained(self._doing):
+        with self._reading():
             self._in_partitions = _in_partitions(connection, schema, request.partitions)
             self._compare = KeyComparer(connection, schema).condition
             snapshot, self.estimated_table_rows = connection.execute(
@@ -105,7 +105,7 @@ class CopyChunk:
 
     def pieces(self) -> Iterator[list[Any]]:
         pgconn = self._connection.pgconn
-        with explained(self._doing):
+        with self._reading():
             # Quoted while the connection is in UTF-8: psycopg cannot write every character of every encoding.
             query = self._query()
             # The rows must come in the stream's encoding. The transaction's end undoes this.
@@ -133,6 +133,15 @@ class CopyChunk:
         else:
             with contextlib.suppress(psycopg.Error):
                 self._connection.execute("ROLLBACK")
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        with explained(self._doing):
+            try:
+                yield
+            except (psycopg.errors.UndefinedTable, psycopg.errors.InvalidSchemaName):
+                # The table's lock does not keep its schema from being renamed.
+                raise Unavailable(f"PostgreSQL, while {self._doing}: its schema was renamed.") from None
 
     def _conditions(self) -> list[str]:
         request = self._request

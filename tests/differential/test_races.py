@@ -1,0 +1,34 @@
+"""DDL that lands between two of the bridge's own statements, which a schedule hits only by chance."""
+
+import pytest
+
+from bridge.postgres.capture import Capture
+from bridge.postgres.chunks import CopyChunk
+
+
+def once_before(monkeypatch, owner, method, action):
+    original = getattr(owner, method)
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(owner, method, original)
+        action()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, interrupted)
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "statement"),
+    [
+        (Capture, "_enrol_and_report", "DROP TABLE old.t"),
+        (CopyChunk, "pieces", "ALTER SCHEMA old RENAME TO new"),
+    ],
+)
+def test_a_table_loses_its_name_under_the_bridge(make_bridge, monkeypatch, owner, method, statement):
+    bridge = make_bridge("pgoutput", postgres={"tables": ["*.*"]})
+    bridge.sql("CREATE SCHEMA old; CREATE TABLE old.t (id int PRIMARY KEY); INSERT INTO old.t VALUES (1)")
+    once_before(monkeypatch, owner, method, lambda: bridge.sql(statement))
+    monkeypatch.setattr("bridge.runtime.prepare._LOCK_ATTEMPTS", 1)
+    bridge.catch_up()
+    tables = {table["table"]: table["state"] for table in bridge.status()["tables"]}
+    assert tables == ({} if owner is Capture else {"new.t": "streaming"})
