@@ -34,11 +34,14 @@ _CATALOGS = ("pg_class", "pg_attribute WHERE attnum > 0", "pg_index", "pg_inheri
 _PUBLICATION_CATALOGS = ("pg_publication", "pg_publication_rel")
 _SET_CATALOGS = ("pglogical.replication_set", "pglogical.replication_set_table", "pg_trigger")
 
-# The format is told by its function's text, which any role may read.
+# The format is told by its function's text, which any role may read. A `REFRESH` of walbridge.vault locks the
+# triggers out until its transaction ends, and gives the view another TOAST table.
 _EVENT_TRIGGERS = """
     SELECT concat((SELECT left(md5(min(prosrc)), 8) FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace
                    WHERE nspname = 'walbridge' AND proname = 'format_version'), ' ',
-                  left(md5(concat(string_agg(concat(oid, '.', xmin), ' ' ORDER BY oid), %s::text)), 8))
+                  left(md5(concat(string_agg(concat(oid, '.', xmin), ' ' ORDER BY oid), %s::text,
+                                  (SELECT min(reltoastrelid) FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
+                                   WHERE nspname = 'walbridge' AND relname = 'vault'))), 8))
     FROM pg_event_trigger WHERE starts_with(evtname, 'walbridge_')"""
 
 # `ALTER TABLE` writes every row anew, under its own id. `VACUUM FULL` leaves the rows theirs.

@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 # How long a script may take to give a new table its key, before that is logged as an error.
 _GRACE_SECONDS = 60
+# Enrolment may lack only a role's rights, and granting those changes nothing that a look compares.
+_LOOKS_BETWEEN_RETRIES = 6
 
 
 class CatalogPoller:
@@ -23,6 +25,9 @@ class CatalogPoller:
         self._compared: dict[int, object] = {}
         # Tables that are refused: since when, or None once that is logged.
         self._refused: dict[int, float | None] = {}
+        # Tables that were not as they should be when they were last compared.
+        self._announced: set[int] = set()
+        self._looks = 0
 
     def look(self, states: Mapping[TableName, TableState]) -> bool:
         """Compares today's tables with `states`. False if a table was busy and needs another look."""
@@ -44,6 +49,10 @@ class CatalogPoller:
             for table_id in {**known, **today}
         }
         changed = [table_id for table_id, pair in pairs.items() if self._compared.get(table_id) != pair]
+        self._looks += 1
+        if self._looks % _LOOKS_BETWEEN_RETRIES == 0 and not capture.config.postgres.publication:
+            changed += (self._announced & today.keys()).difference(changed)
+        self._announced.difference_update(changed)
         for table_id in changed:
             if table_id not in today:
                 capture.send(Gone(table_id, maybe_attached=True))
@@ -59,6 +68,8 @@ class CatalogPoller:
                 and self._is_enrolled_rightly(state)
             ):
                 continue
+            if schema.id in known and capture.selection.wants(schema.table):
+                self._announced.add(schema.id)
             if not capture.announce(schema.id, schema.table):
                 busy.add(schema.id)
         self._compared = {table_id: pair for table_id, pair in pairs.items() if table_id not in busy}

@@ -1,8 +1,14 @@
-"""What was in the database before the bridge: publications, event triggers, functions and default privileges."""
+"""What else a database has: publications, event triggers, functions, privileges and jobs."""
 
+from bridge.postgres.capture import Capture
+from bridge.postgres.catalog_poller import CatalogPoller
+from bridge.postgres.connection import connect
+from bridge.postgres.plugins import PGOUTPUT
+from bridge.postgres.system_catalog import SystemCatalog
+from bridge.runtime.admin import prepared_state
 from bridge.runtime.dba_sql import sql_for_a_dba
 from bridge.tables.schema import quote
-from tests.support.application import Application
+from tests.support.application import Application, connect_as_new_role
 from tests.support.hints import Hint, findings, refusal
 
 
@@ -58,3 +64,37 @@ def test_the_dbas_script_gives_other_roles_nothing(make_bridge):
                    bool_or(has_function_privilege('{role}', oid, 'EXECUTE'))
             FROM pg_proc WHERE pronamespace = 'walbridge'::regnamespace"""
     ) == [(False, False)]
+
+
+def test_a_rewrite_beside_a_job_that_refreshes_every_view(bridge):
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 1)")
+    bridge.catch_up()
+    with bridge.connect(autocommit=False) as job:
+        job.execute("REFRESH MATERIALIZED VIEW walbridge.vault")
+        bridge.sql("ALTER TABLE t ALTER n TYPE int USING n * 100")
+    bridge.sql("ALTER TABLE t ADD x int")
+    bridge.catch_up()
+    assert bridge.changes("t")[-1]["after"] == {"id": 1, "n": 100, "x": None}
+
+
+def test_another_roles_table_is_enrolled_once_that_role_is_granted(make_bridge):
+    bridge = make_bridge("pgoutput")
+    application, role = Application(bridge), connect_as_new_role(bridge)
+    bridge.sql(
+        f"GRANT CREATE ON DATABASE {application.database} TO {role}",
+        f"CREATE TABLE t (id int PRIMARY KEY); ALTER TABLE t OWNER TO {role}",
+    )
+    bridge.catch_up()
+    application.sql("CREATE TABLE u (id int PRIMARY KEY)")
+    bridge.catch_up()
+    checkpoint, states = prepared_state(bridge.config)
+    published = "SELECT count(*) FROM pg_publication_tables WHERE tablename = 'u'"
+    with connect(bridge.config) as connection:
+        catalog = SystemCatalog(connection, bridge.config, PGOUTPUT)
+        poller = CatalogPoller(Capture(catalog, bridge.config, checkpoint.bridge_id))
+        poller.look(states)
+        assert bridge.sql(published) == [(0,)]
+        bridge.sql(f"GRANT {quote(application.role)} TO {role}")
+        for _ in range(6):
+            poller.look(states)
+    assert bridge.sql(published) == [(1,)]
