@@ -18,7 +18,7 @@ from bridge.tables.lifecycle import PUBLISHED
 from bridge.tables.partitions import has_children, has_lent_identity
 from bridge.tables.ports import Definitions
 from bridge.tables.relations import derive, describes, identifies, inherited, with_leaf
-from bridge.tables.schema import TableSchema
+from bridge.tables.schema import TableSchema, quote
 from bridge.tables.state import TableState
 from bridge.tables.store import Transition
 from bridge.tables.tracker import TableTracker
@@ -82,9 +82,8 @@ class Router:
         # Before a partition's first row under its root's name, pgoutput describes the root and then the partition.
         leaf = self._latest[1] if len(self._latest) == 2 and self._latest[0] is relation else None
         state = self.published_table(relation)
-        is_root = state and state.schema.partitioned and state.schema.id == relation.id
-        if state and leaf and is_root and self._tables.owner_of(leaf.id) is not state:
-            self.accept(with_leaf(state.schema, leaf), by_trigger=False)
+        if state and leaf and state.schema.partitioned and state.schema.id == relation.id:
+            self._meet_partition(state, leaf)
             state = self.published_table(relation)
         partition_rows.on_row(self._tables, relation.id)
         if state:
@@ -110,6 +109,16 @@ class Router:
             )
         state = self._tables.settled(state.table)
         return state if state.captured else None
+
+    def _meet_partition(self, state: TableState, leaf: Relation) -> None:
+        """A row is about to come from this partition, which no look may have seen."""
+        if self._tables.owner_of(leaf.id) is state:
+            return
+        self.accept(with_leaf(state.schema, leaf), by_trigger=False)
+        if not state.deliveries:
+            # No other partition's audit would show that the publication missed a delete before the next look.
+            why = f"its first partition, {quote(leaf.name)}, came with rows"
+            self._tables.repairs.mark_incomplete(state.table, Drift(why, reset=True))
 
     def _follow(self, relation: Relation) -> None:
         """Takes the table's schema from the message, where no report has announced it."""
