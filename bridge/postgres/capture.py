@@ -1,5 +1,7 @@
 """What makes the database feed the slot: the event trigger where the role may have one, and the publications."""
 
+from contextlib import suppress
+
 import psycopg
 from psycopg import sql
 
@@ -8,7 +10,7 @@ from bridge.errors import ConfigError, GapError, SetupError
 from bridge.postgres import providers, queries
 from bridge.postgres.connection import one_value
 from bridge.postgres.control import send_control_message
-from bridge.postgres.errors import explained
+from bridge.postgres.errors import Locked, explained
 from bridge.postgres.installation import (
     check_format,
     check_subscribers,
@@ -29,7 +31,6 @@ _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction
 _TRIGGERS = "walbridge_ddl, walbridge_drop, walbridge_rewrite, walbridge_restore"
 # What comes of another session's DDL on the table, its schema or its publication. The next look tries again.
 _OVERTAKEN = (
-    psycopg.errors.LockNotAvailable,
     psycopg.errors.DeadlockDetected,
     psycopg.errors.UndefinedTable,
     psycopg.errors.InvalidSchemaName,
@@ -199,7 +200,7 @@ class Capture:
     def announce(self, table_id: int, table: TableName) -> bool:
         """Enrols a table as its schema allows, and sends that schema. False if the table is busy or gone."""
         connection = self._connection
-        with explained(f"enrolling {table}"):
+        with suppress(Locked), explained(f"enrolling {table}"):
             try:
                 with connection.transaction():
                     connection.execute(_LOCK_TIMEOUT)

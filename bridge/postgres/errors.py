@@ -13,6 +13,8 @@ from bridge.pipeline.recovery import gap
 from bridge.tables.schema import quote
 
 _PASSING_STATES = ("08", "40", "53", "55006", "57", "25006")
+# Functions such as pg_get_expr read a newer catalog than their query does. These texts are never translated.
+_DROPPED_MEANWHILE = ("cache lookup failed", "could not open relation with OID")
 BYPASS_THE_POOLER = (
     "Give postgres.dsn the host and port of PostgreSQL itself (on a managed service, the direct connection)."
 )
@@ -48,7 +50,7 @@ _REMEDIES_BY_STATE = {
 
 
 class Locked(Unavailable):
-    """A lock was not granted in time."""
+    """DDL got in the way: a lock was not granted in time, or an object went while a query described it."""
 
 
 def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
@@ -72,7 +74,7 @@ def explain(error: psycopg.Error, doing: str = "") -> BridgeError:
     if doing == "streaming" and (state == "42704" or "used by this connection was deleted" in text):
         # Decoding sees the catalog as it was, so making the publication or set again does not get past this.
         return gap(f"{cause} The slot cannot get past the time when it was gone")
-    if state == "55P03":
+    if state == "55P03" or (state == "XX000" and text.startswith(_DROPPED_MEANWHILE)):
         return Locked(cause)
     if state in _REMEDIES_BY_STATE:
         return SetupError(cause, _REMEDIES_BY_STATE[state])

@@ -10,6 +10,7 @@ from bridge.config import Config
 from bridge.credentials.rotation import RotationGrace
 from bridge.errors import BridgeError, DataError, Fenced, TextValuesNeeded, Unavailable
 from bridge.kafka.stops import record_stop
+from bridge.postgres.errors import Locked
 from bridge.postgres.leadership import Stance
 from bridge.runtime.connections import open_connections
 from bridge.runtime.process import ProcessState, Stopped
@@ -44,7 +45,7 @@ def run_bridge(
                 raise DataError(error.cause, 'Set postgres.values = "text".')
             process_state.needs_text = True
             return True
-        if process_state.has_streamed and grace.covers(error):
+        if isinstance(error, Locked) or (process_state.has_streamed and grace.covers(error)):
             return True
         # A server that cannot be reached at the first start is more likely a mistake than an outage.
         return isinstance(error, Unavailable) and (process_state.has_streamed or standby)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bridge.postgres import queries
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk
 
@@ -32,3 +33,20 @@ def test_a_table_loses_its_name_under_the_bridge(make_bridge, monkeypatch, owner
     bridge.catch_up()
     tables = {table["table"]: table["state"] for table in bridge.status()["tables"]}
     assert tables == ({} if owner is Capture else {"new.t": "streaming"})
+
+
+def test_a_type_goes_while_its_table_is_described(make_bridge, monkeypatch):
+    bridge = make_bridge("pgoutput")
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    bridge.init()
+    bridge.sql("INSERT INTO t VALUES (1)")
+    original = queries.describe_tables
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(queries, "describe_tables", original)
+        return "SELECT array_in('{}', 1, -1)::text"  # cache lookup failed for type 1
+
+    monkeypatch.setattr(queries, "describe_tables", overtaken)
+    bridge.catch_up()
+    assert queries.describe_tables is original
+    bridge.assert_replica_equals_source("t")
