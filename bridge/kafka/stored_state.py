@@ -4,71 +4,16 @@ The models below are the stored format. Their field names and defaults never cha
 default is not written. A new field needs a default that is right for every record written before it.
 """
 
-from typing import Literal
+from pydantic import BaseModel
 
-from pydantic import BaseModel, Field
-
+from bridge.kafka.stored_schema import StoredSchema, load_schema, store_schema
 from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import Status
-from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
 from bridge.tables.state import SnapshotProgress, TableState, Topic, Unmended
 
 # The first release does not keep `unwritten` true. After a rollback, this ending of the fingerprint makes it write
 # the state again, and so drop that field, before it publishes a row of the table.
 _STALE = "+"
-
-
-class _Type(BaseModel):
-    oid: int
-    namespace: str = Field(alias="schema")
-    name: str
-    kind: Literal["base", "array", "enum", "range", "multirange", "composite"] = "base"
-    typmod: int = -1
-    extension: str | None = None
-    element: "_Type | None" = None
-    delimiter: str = ","
-    labels: tuple[str, ...] = ()
-    fields: "tuple[tuple[str, _Type], ...]" = ()
-    declared_oid: int = 0
-    member_ids: tuple[int, ...] = ()
-
-
-class _Column(BaseModel):
-    name: str
-    number: int
-    type: _Type
-    type_name: str = ""
-    typmod: int = -1
-    not_null: bool = False
-    default: str | None = None
-    generated: bool = False
-    has_missing_value: bool = False
-    streamed: bool = True
-    stamp: tuple[int, int] = (0, 0)
-
-
-class _Partition(BaseModel):
-    id: int
-    namespace: str = Field(alias="schema")
-    name: str
-    published: Literal["all", "inserts", "nothing"] = "all"
-    identity: str = "d"
-    identity_columns: tuple[str, ...] = ()
-    logged: bool = True
-    filenode: int = 0
-    bounds: tuple[tuple[int | None, str], ...] = ()
-
-
-class _Shape(BaseModel):
-    id: int
-    namespace: str = Field(alias="schema")
-    name: str
-    columns: tuple[_Column, ...]
-    key: tuple[str, ...] = ()
-    partitioned: bool = False
-    partitions: tuple[_Partition, ...] = ()
-    row_filter: str | None = None
-    via_root: bool = False
 
 
 class _Topic(BaseModel):
@@ -101,7 +46,7 @@ class _Unmended(BaseModel):
 
 
 class _State(BaseModel):
-    shape: _Shape
+    shape: StoredSchema
     topic: _Topic | None = None
     key_schema_id: int | None = None
     value_schema_id: int | None = None
@@ -129,7 +74,7 @@ class _State(BaseModel):
 def encode_state(state: TableState) -> str:
     topic = state.topic
     stored = _State(
-        shape=_store_schema(state.schema),
+        shape=store_schema(state.schema),
         topic=_Topic(name=topic.name, id=topic.id, partitions=topic.partitions) if topic else None,
         key_schema_id=state.key_schema_id,
         value_schema_id=state.value_schema_id,
@@ -159,7 +104,7 @@ def decode_state(text: str) -> TableState:
     stored = _State.model_validate_json(text)
     topic = stored.topic
     return TableState(
-        schema=_load_schema(stored.shape),
+        schema=load_schema(stored.shape),
         topic=Topic(topic.name, topic.id, topic.partitions) if topic else None,
         key_schema_id=stored.key_schema_id,
         value_schema_id=stored.value_schema_id,
@@ -237,125 +182,3 @@ def _store_unmended(unmended: Unmended) -> _Unmended:
 
 def _load_unmended(stored: _Unmended) -> Unmended:
     return Unmended(since_lsn=stored.since_lsn, count=stored.count, keys=stored.keys, reset=stored.reset)
-
-
-def _store_schema(schema: TableSchema) -> _Shape:
-    return _Shape(
-        id=schema.id,
-        schema=schema.namespace,
-        name=schema.name,
-        columns=tuple(map(_store_column, schema.columns)),
-        key=schema.key,
-        partitioned=schema.partitioned,
-        partitions=tuple(map(_store_partition, schema.partitions)),
-        row_filter=schema.row_filter,
-        via_root=schema.via_root,
-    )
-
-
-def _load_schema(stored: _Shape) -> TableSchema:
-    return TableSchema(
-        id=stored.id,
-        namespace=stored.namespace,
-        name=stored.name,
-        columns=tuple(map(_load_column, stored.columns)),
-        key=stored.key,
-        partitioned=stored.partitioned,
-        partitions=tuple(map(_load_partition, stored.partitions)),
-        row_filter=stored.row_filter,
-        via_root=stored.via_root,
-    )
-
-
-def _store_partition(part: Partition) -> _Partition:
-    return _Partition(
-        id=part.id,
-        schema=part.schema,
-        name=part.name,
-        published=part.published,
-        identity=part.identity,
-        identity_columns=part.identity_columns,
-        logged=part.logged,
-        filenode=part.filenode,
-        bounds=tuple((bound.column, bound.sql) for bound in part.bounds),
-    )
-
-
-def _load_partition(stored: _Partition) -> Partition:
-    return Partition(
-        id=stored.id,
-        schema=stored.namespace,
-        name=stored.name,
-        published=stored.published,
-        identity=stored.identity,
-        identity_columns=stored.identity_columns,
-        logged=stored.logged,
-        filenode=stored.filenode,
-        bounds=tuple(Bound(column, sql) for column, sql in stored.bounds),
-    )
-
-
-def _store_column(column: Column) -> _Column:
-    return _Column(
-        name=column.name,
-        number=column.number,
-        type=_store_type(column.type),
-        type_name=column.type_name,
-        typmod=column.typmod,
-        not_null=column.not_null,
-        default=column.default,
-        generated=column.generated,
-        has_missing_value=column.has_missing_value,
-        streamed=column.streamed,
-        stamp=column.stamp,
-    )
-
-
-def _load_column(stored: _Column) -> Column:
-    return Column(
-        name=stored.name,
-        number=stored.number,
-        type=_load_type(stored.type),
-        type_name=stored.type_name,
-        typmod=stored.typmod,
-        not_null=stored.not_null,
-        default=stored.default,
-        generated=stored.generated,
-        has_missing_value=stored.has_missing_value,
-        streamed=stored.streamed,
-        stamp=stored.stamp,
-    )
-
-
-def _store_type(kind: PgType) -> _Type:
-    return _Type(
-        oid=kind.oid,
-        schema=kind.schema,
-        name=kind.name,
-        kind=kind.kind,
-        typmod=kind.typmod,
-        extension=kind.extension,
-        element=_store_type(kind.element) if kind.element else None,
-        delimiter=kind.delimiter,
-        labels=kind.labels,
-        fields=tuple((name, _store_type(inner)) for name, inner in kind.fields),
-        declared_oid=kind.declared_oid,
-        member_ids=kind.member_ids,
-    )
-
-
-def _load_type(stored: _Type) -> PgType:
-    return PgType(
-        oid=stored.oid,
-        schema=stored.namespace,
-        name=stored.name,
-        kind=stored.kind,
-        typmod=stored.typmod,
-        extension=stored.extension,
-        element=_load_type(stored.element) if stored.element else None,
-        delimiter=stored.delimiter,
-        labels=stored.labels,
-        fields=tuple((name, _load_type(inner)) for name, inner in stored.fields),
-        declared_oid=stored.declared_oid,
-        member_ids=stored.member_ids,
-    )

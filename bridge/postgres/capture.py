@@ -103,11 +103,11 @@ class Capture:
                     ],
                 )
             elif own:
-                for feed, inserts_only in zip(self.catalog.publications, (False, True), strict=True):
+                for publication, inserts_only in zip(self.catalog.publications, (False, True), strict=True):
                     version = connection.info.server_version
                     options = queries.publication_options(version, inserts_only=inserts_only, via_root=True)
-                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
-                    connection.execute(f"CREATE PUBLICATION {quote(feed)} {options}")
+                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(publication)}")
+                    connection.execute(f"CREATE PUBLICATION {quote(publication)} {options}")
 
     def resume(self) -> None:
         connection = self._connection
@@ -146,14 +146,14 @@ class Capture:
         self.check_publications()
 
     def check_publications(self) -> None:
-        for feed in self.catalog.publications if self.catalog.plugin.uses_pg_publication else ():
+        for publication in self.catalog.publications if self.catalog.plugin.uses_pg_publication else ():
             with explained():
                 exists = one_value(
-                    self._connection, "SELECT true FROM pg_publication WHERE pubname = %s", [feed]
+                    self._connection, "SELECT true FROM pg_publication WHERE pubname = %s", [publication]
                 )
             if not exists:
                 raise SetupError(
-                    f"The publication {quote(feed)} does not exist.",
+                    f"The publication {quote(publication)} does not exist.",
                     "Check postgres.publication. If it was dropped, changes are missing: run `walbridge rebuild`.",
                 )
 
@@ -167,9 +167,9 @@ class Capture:
                     connection.execute(f"DROP EVENT TRIGGER IF EXISTS {_TRIGGERS}")
                     connection.execute("DROP SCHEMA walbridge CASCADE")
             others = self._publications_of_others()
-            for feed in () if self.config.postgres.publication else self.catalog.publications:
-                if feed not in others:
-                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(feed)}")
+            for publication in () if self.config.postgres.publication else self.catalog.publications:
+                if publication not in others:
+                    connection.execute(f"DROP PUBLICATION IF EXISTS {quote(publication)}")
 
     def _publications_of_others(self) -> list[str]:
         """The bridges x and x-inserts both want the name walbridge_x_inserts. Its owner has its pair."""
@@ -181,11 +181,11 @@ class Capture:
             rows = self._connection.execute("SELECT pubname::text FROM pg_publication")
             return [pairs[name] for (name,) in rows if name in pairs and name != first]
 
-    def send(self, note: control_messages.Outgoing) -> None:
+    def send(self, message: control_messages.Outgoing) -> None:
         send_control_message(
             self._connection,
             self.catalog.plugin,
-            control_messages.encode_control_message(self._bridge_id, note),
+            control_messages.encode_control_message(self._bridge_id, message),
         )
 
     def enrolled_tables(self) -> set[int]:
@@ -231,7 +231,7 @@ class Capture:
     def _announce_ourselves(self, table_id: int, table: TableName) -> bool:
         connection = self._connection
         if one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [table_id]):
-            # Keeps DDL out until the note is in the WAL, so that no newer schema can come before it.
+            # Keeps DDL out until the message is in the WAL, so that no newer schema can come before it.
             connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
         described = next(self.catalog.describe([table_id], measure=True), None)
         if described and self.config.postgres.publication is None and self._enrol(schema_from(described)):
@@ -258,18 +258,18 @@ class Capture:
                    WHERE prrelid = ANY (%s::oid[])"""
         members = set(connection.execute(query, [list(names)]))
         wrong = [
-            (feed, name)
-            for feed in self.catalog.publications
+            (publication, name)
+            for publication in self.catalog.publications
             for relation_id, name in names.items()
-            if ((feed, relation_id) in members) != (feed == target)
+            if ((publication, relation_id) in members) != (publication == target)
         ]
         try:
             with connection.transaction():
-                for feed, name in wrong:
+                for publication, name in wrong:
                     connection.execute(
                         sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}").format(
-                            sql.Identifier(feed),
-                            sql.SQL("ADD" if feed == target else "DROP"),
+                            sql.Identifier(publication),
+                            sql.SQL("ADD" if publication == target else "DROP"),
                             sql.Identifier(*name),
                         )
                     )

@@ -1,4 +1,4 @@
--- Every table that could be captured, with a cheap value that changes whenever its shape may have.
+-- Every table that could be captured, with a cheap value that changes whenever its schema may have.
 WITH RECURSIVE tree(root, oid) AS (
     SELECT c.oid, c.oid FROM pg_class c
     WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND c.relpersistence <> 't' AND c.oid >= 16384
