@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from bridge.pipeline.router import Router
 from bridge.postgres.protocol import control_messages as messages
+from bridge.tables.drift import Drift, keeps_values
 from bridge.tables.indirect_ddl import with_namespace, with_types
 from bridge.tables.partitions import with_partitions
 from bridge.tables.schema import Partition, TableSchema
@@ -83,7 +84,7 @@ class SchemaReports:
             case messages.TypesAltered(types):
                 for state in filter(_is_described, list(tables.states.values())):
                     if (schema := with_types(state.schema, types)) is not state.schema:
-                        self._router.accept(schema, by_trigger=True)
+                        self._retype(state.schema, schema)
             case messages.NamespaceAltered(name, ids):
                 owners = {state.table: state for state in filter(None, map(tables.owner_of, sorted(ids)))}
                 for state in filter(_is_described, owners.values()):
@@ -98,6 +99,13 @@ class SchemaReports:
                     # It may have told of any table's new types, and nothing else would.
                     for state in list(tables.states.values()):
                         tables.lose_track(state.schema.id)
+
+    def _retype(self, old: TableSchema, new: TableSchema) -> None:
+        self._router.accept(new, by_trigger=True)
+        pairs = zip(old.columns, new.columns, strict=True)
+        if not new.partitions and not all(keeps_values(one.type, other.type) for one, other in pairs):
+            # It only looks empty. ALTER TYPE locks no table, so an open transaction may have a partition with rows.
+            self._tables.repairs.mark_incomplete(new.table, Drift("a type that it uses was altered"))
 
     def _keeping(self, schema: TableSchema, unlocked: set[int]) -> TableSchema:
         """The reported schema, but with what is already known of the partitions that the statement left alone."""
