@@ -123,7 +123,8 @@ class WatermarkSnapshots:
 
     def on_transition(self, transition: Transition) -> None:
         job, (old, change, new) = self._job, transition
-        if change in ("added", "incomplete") or not new.wants_snapshot or new.awaited_partition:
+        is_ours = new.wants_snapshot and can_use_watermarks(new) and not new.awaited_partition
+        if change in ("added", "incomplete") or not is_ours:
             self._end_job(new.table)
         elif (
             job
