@@ -84,6 +84,10 @@ class TableTracker:
             elif owner and has_children(owner.schema) and owner.schema.id not in (schema.id, relation_id):
                 # It no longer inherits from that table.
                 self.forget(relation_id, maybe_attached=False)
+            elif owner and owner.schema.id not in (schema.id, relation_id):
+                # It was detached unreported. Two tables must never claim one relation.
+                rest = tuple(part for part in owner.schema.partitions if part.id != relation_id)
+                self.accept(replace(owner.schema, partitions=rest), by_trigger=False)
         if not self.selection.wants(schema.table):
             return
         old = self.states.get(schema.table) or TableState(schema, status=Status.DROPPED)

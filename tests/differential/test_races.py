@@ -3,8 +3,10 @@
 import pytest
 
 from bridge.postgres import queries
+from bridge.postgres.audit import Auditor
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk
+from tests.e2e.conftest import as_plain_owner
 
 
 def once_before(monkeypatch, owner, method, action):
@@ -50,3 +52,21 @@ def test_a_type_goes_while_its_table_is_described(make_bridge, monkeypatch):
     bridge.catch_up()
     assert queries.describe_tables is original
     bridge.assert_replica_equals_source("t")
+
+
+def test_a_detached_partition_is_reported_before_its_root(make_bridge, monkeypatch):
+    bridge = as_plain_owner(make_bridge("pgoutput"))
+    bridge.sql(
+        "CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id)",
+        "CREATE TABLE p PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)",
+    )
+    bridge.catch_up()
+    bridge.sql("ALTER TABLE t DETACH PARTITION p")
+    announce = Capture.announce
+    monkeypatch.setattr(
+        Capture, "announce", lambda self, oid, name: name.name == "p" and announce(self, oid, name)
+    )
+    monkeypatch.setattr(Auditor, "look", lambda *arguments: None)
+    bridge.catch_up()
+    bridge.assert_replica_equals_source("t")
+    bridge.assert_replica_equals_source("p")
