@@ -6,6 +6,7 @@ from dataclasses import replace
 from bridge.postgres.chunks import CopyChunk
 from bridge.postgres.connection import connect
 from bridge.postgres.key_order import KeyComparer
+from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.snapshots.ports import ChunkRequest
 from bridge.tables.selection import Selection
@@ -78,8 +79,8 @@ def test_every_kind_of_key_is_read_once_in_chunks(make_bridge):
     )
 
     with closing(connect(bridge.config)) as connection:
-        catalog = SystemCatalog(connection, bridge.config, "pgoutput")
-        selection = Selection(bridge.config, "pgoutput")
+        catalog = SystemCatalog(connection, bridge.config, PGOUTPUT)
+        selection = Selection(bridge.config, PGOUTPUT)
         read = {
             schema.name: read_in_chunks(connection, selection.layout(schema, ""))
             for schema in catalog.schemas([seen.id for seen in catalog.survey()])
@@ -95,7 +96,7 @@ def test_a_chunk_is_found_by_the_keys_index(make_bridge):
         "CREATE TABLE b (k email PRIMARY KEY); CREATE TABLE c (k int PRIMARY KEY)",
     )
     with closing(connect(bridge.config)) as connection:
-        catalog = SystemCatalog(connection, bridge.config, "pgoutput")
+        catalog = SystemCatalog(connection, bridge.config, PGOUTPUT)
         connection.execute("SET enable_seqscan = off")
         schemas = catalog.schemas([seen.id for seen in catalog.survey()])
         for schema, cursor in zip(schemas, [("x", "a", "(a,1)"), ("a",), ("1",)], strict=True):

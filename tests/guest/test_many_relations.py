@@ -57,7 +57,8 @@ def test_a_new_label_is_one_message_and_locks_no_table(bridge, plugin):
             "SELECT relname FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE relname ~ '^t[0-9]+$'"
         )
         assert migration.execute(locked).fetchall() == []
-    assert backlog_bytes(bridge, plugin) < 1000
+    # pglogical adds its startup reply, and an empty transaction for each ANALYZE. A message a table would be far more.
+    assert backlog_bytes(bridge, plugin) < 4000
     bridge.sql("INSERT INTO t0 VALUES (1, '{sad}')")
     bridge.catch_up()
     assert operations(bridge, "t0") == "c"
