@@ -47,9 +47,11 @@ def mend(tables: Tables = None, config_file: ConfigFile = DEFAULT_CONFIG, wait: 
     config = configure(config_file)
 
     from bridge.postgres.protocol.control_messages import MendRequest
+    from bridge.runtime.admin import prepared_state
     from bridge.runtime.dead_letters import tables_to_mend
 
-    if chosen := tables_to_mend(config, tables or []):
-        ask_and_follow(config, chosen, [MendRequest(*state.table) for state in chosen], wait=wait)
+    checkpoint, states = prepared_state(config)
+    if chosen := tables_to_mend(states, tables or []):
+        ask_and_follow(config, checkpoint, chosen, [MendRequest(*state.table) for state in chosen], wait=wait)
     else:
         print("No dead letter waits to be mended.")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from bridge.config import Config
+    from bridge.kafka.checkpoint import Checkpoint
     from bridge.postgres.protocol.control_messages import MendRequest, SnapshotRequest
     from bridge.tables.state import TableState
 
@@ -38,25 +39,26 @@ def snapshot(
     from bridge.runtime import admin
     from bridge.runtime.snapshots import snapshot_requests
 
-    chosen = admin.matching_tables(admin.prepared_state(config)[1], tables)
+    checkpoint, states = admin.prepared_state(config)
+    chosen = admin.matching_tables(states, tables)
     requests = snapshot_requests(config, chosen, where=where, reset=truncate and not where)
-    ask_and_follow(config, chosen, requests, wait=wait)
+    ask_and_follow(config, checkpoint, chosen, requests, wait=wait)
 
 
 def ask_and_follow(
     config: "Config",
+    checkpoint: "Checkpoint",
     chosen: "list[TableState]",
     requests: "Sequence[SnapshotRequest | MendRequest]",
     *,
     wait: bool,
 ) -> None:
     from bridge.cli.progress import SnapshotBars
-    from bridge.runtime.admin import prepared_state
     from bridge.runtime.snapshots import SnapshotWatch, send_requests
     from bridge.runtime.status import is_running
 
     watch = SnapshotWatch(config, chosen) if wait else None
-    asked_at = send_requests(config, prepared_state(config)[0], requests)
+    asked_at = send_requests(config, checkpoint, requests)
     if watch is None or not is_running(config):
         print(f"Asked for a snapshot of {len(chosen)} table(s). The bridge reads them when it gets there.")
         return

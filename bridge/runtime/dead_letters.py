@@ -8,11 +8,11 @@ from bridge.kafka.dead_letters import DeadLetter, decode_dead_letter
 from bridge.kafka.follow import Follower
 from bridge.runtime.admin import prepared_state
 from bridge.tables.lookup import choose
+from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
 
-def tables_to_mend(config: Config, patterns: list[str]) -> list[TableState]:
-    _, states = prepared_state(config)
+def tables_to_mend(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:
     names = choose(patterns, states) if patterns else sorted(states)
     return [states[name] for name in names if states[name].unmended]
 
