@@ -39,6 +39,11 @@ FIXED_PROPERTIES = {
     "delivery.timeout.ms": "set kafka.transaction_timeout_seconds",
     "message.max.bytes": "set kafka.max_record_bytes",
 }
+_SECRET_NAME = re.compile(
+    r"(password|secret|token|credential|authorization|(secret|access|account|api|sse)[._-]?key)$"
+    r"|sas-token\.|account\.key\.|connection-string",
+    re.IGNORECASE,
+)
 
 
 class Section(BaseModel):
@@ -77,14 +82,14 @@ def _split_commas(value: object) -> object:
     return value
 
 
-def flatten(value: object) -> object:
+def flatten(value: object, *, fold: bool = True) -> object:
     """TOML reads `linger.ms = 5` as a nested table and a number; librdkafka wants a dotted name and text."""
     if not isinstance(value, dict):
         return value
     flat = {}
     for name, setting in value.items():
-        name = str(name).strip().lower()
-        nested = flatten(setting)
+        name = str(name).strip().lower() if fold else str(name).strip()
+        nested = flatten(setting, fold=fold)
         if isinstance(nested, dict):
             flat.update({f"{name}.{inner}": text for inner, text in nested.items()})
         elif isinstance(setting, bool | int | float):
@@ -92,6 +97,16 @@ def flatten(value: object) -> object:
         else:
             flat[name] = setting
     return flat
+
+
+def flatten_cased(value: object) -> object:
+    """Spark and Iceberg tell upper from lower case."""
+    return flatten(value, fold=False)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a setting of Iceberg, Hadoop or Spark holds a secret, going by its name."""
+    return bool(_SECRET_NAME.search(name))
 
 
 def _refuse_fixed(properties: dict[str, str]) -> dict[str, str]:
@@ -142,6 +157,7 @@ ColumnPatterns = Annotated[
     tuple[Annotated[str, AfterValidator(_column_pattern)], ...], BeforeValidator(_split_commas)
 ]
 Properties = Annotated[dict[str, str], BeforeValidator(flatten)]
+CasedProperties = Annotated[dict[str, str], BeforeValidator(flatten_cased)]
 KafkaProperties = Annotated[Properties, AfterValidator(_refuse_fixed)]
 TopicSettings = Annotated[Properties, AfterValidator(_whole_numbers)]
 Url = Annotated[str, AfterValidator(_http_url)]

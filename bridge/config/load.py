@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from bridge.config.environment import apply_environment
-from bridge.config.fields import flatten
+from bridge.config.fields import flatten, flatten_cased
 from bridge.config.keys import REFERENCE, keys_of_type, secret_keys, sections, unknown_key
 from bridge.config.model import Config
-from bridge.config.secrets import resolve_secret
+from bridge.config.secrets import resolve_secret, resolve_secret_entries
 from bridge.config.text import parse_toml, read_text
 from bridge.errors import ConfigError
 
@@ -37,6 +37,7 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
         if isinstance(settings.get(name), dict):
             _resolve_files(settings[name], name, section, file.absolute().parent)
     _resolve_kafka_files(settings, file.absolute().parent)
+    _resolve_catalog_secrets(settings, file.absolute().parent)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -110,10 +111,20 @@ def _resolve_kafka_files(settings: dict[str, Any], folder: Path) -> None:
     settings["kafka"]["properties"] = properties
 
 
+def _resolve_catalog_secrets(settings: dict[str, Any], folder: Path) -> None:
+    mirror = settings.get("mirror")
+    properties = flatten_cased(mirror.get("catalog_properties")) if isinstance(mirror, dict) else None
+    if isinstance(properties, dict):
+        resolve_secret_entries(properties, "mirror.catalog_properties", folder)
+        settings["mirror"]["catalog_properties"] = properties
+
+
 def _explain(error: ValidationError, file: Path) -> ConfigError:
     # A misspelt key also shows as a missing one, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = ".".join(str(part) for part in problem["loc"][:2])
+    if key == "mirror.layout":
+        key = ".".join(str(part) for part in problem["loc"][:4] if part != "[key]")
     if problem["type"] == "extra_forbidden":
         return unknown_key(key, f"{file} or the environment")
     if problem["type"] == "missing":

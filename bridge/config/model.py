@@ -11,7 +11,6 @@ from bridge.config.fields import (
     FoldCase,
     KafkaProperties,
     Name,
-    Properties,
     Repair,
     Section,
     SlotName,
@@ -21,6 +20,7 @@ from bridge.config.fields import (
     Url,
     Words,
 )
+from bridge.config.mirror import Mirror
 
 
 class Postgres(Section):
@@ -197,33 +197,6 @@ class Errors(Section):
         "stop",
         description="`dead_letter` puts an entry on `<name>.dead_letters` in the place of a record that is too "
         "large or cannot be decoded.",
-    )
-
-
-class Mirror(Section):
-    warehouse: Path = Field(Path("warehouse"), description="The folder of the embedded Iceberg catalog.")
-    catalog: str | None = Field(
-        None, min_length=1, description="An Iceberg catalog of the Spark session, in place of `warehouse`."
-    )
-    namespace: SlotName | None = Field(
-        None, description="Holds the table of cuts, and prefixes each schema's namespace. Default: `name`."
-    )
-    history: TablePatterns = Field((), description="Tables of which every version of a row is kept too.")
-    interval_seconds: float = Field(10, ge=0, le=86_400, description="The least time between two batches.")
-    batch_records: int = Field(
-        2_000_000, ge=1, description="The most records in a batch. A larger transaction is applied whole."
-    )
-    keep_cuts_hours: float = Field(
-        6, ge=0, le=200_000, description="Older cuts expire, unless they were given a name."
-    )
-    upkeep_minutes: float = Field(
-        60, ge=0, le=1_000_000, description="The time between rounds of compaction and expiry."
-    )
-    memory: str = Field("2g", pattern=r"^[1-9][0-9]*[mg]$", description="The heap of local Spark.")
-    kafka_properties: Properties = Field(
-        {},
-        repr=False,
-        description="Passed to Spark's Java client, after what is translated from `kafka.properties`.",
     )
 
 

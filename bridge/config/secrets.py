@@ -1,5 +1,6 @@
 """Secrets that come from a file or a command, and so can change while the bridge runs."""
 
+import functools
 import logging
 import os
 import re
@@ -77,6 +78,17 @@ class SecretFile(RenewedSecret):
             ) from None
 
 
+class DeferredSecretFile(RenewedSecret):
+    """A `SecretFile` that is first read when it is needed, so that commands which never need it run without."""
+
+    def __init__(self, key: str, file: Path) -> None:
+        super().__init__(key)
+        self._open = functools.cache(lambda: SecretFile(key, file))
+
+    def _fetch(self) -> str:
+        return self._open().get_secret_value()
+
+
 class SecretCommand(RenewedSecret):
     """`<key>_command`. Its arguments and its errors may hold secrets, so messages name only the program."""
 
@@ -128,6 +140,18 @@ def resolve_secret(table: dict[str, Any], section: str, key: str, folder: Path) 
         secret = SecretFile(name, folder / os.path.expanduser(str(source)))
         _warn_if_odd(name, secret.first_value())
     table[key] = secret.first_value() if name in _KEYS else secret
+
+
+def resolve_secret_entries(entries: dict[str, Any], table: str, folder: Path) -> None:
+    """Replaces each `<name>_file` or `<name>_command` in a table of properties with `name`."""
+    for form in [name for name in entries if name.endswith(("_file", "_command"))]:
+        name, source = form.rpartition("_")[0], entries.pop(form)
+        if name in entries:
+            raise ConfigError(f"{table}.{name} is set in two forms.", "Keep one.")
+        if form.endswith("_file"):
+            entries[name] = DeferredSecretFile(f"{table}.{name}", folder / os.path.expanduser(str(source)))
+        else:
+            entries[name] = SecretCommand(f"{table}.{name}", source, folder)
 
 
 def _warn_if_odd(name: str, value: str) -> None:
