@@ -72,7 +72,7 @@ class SchemaManager:
             (column.number, text)
             for column in layout.columns
             if (text := texts.get(column.number)) is not None
-            and avro_default(column.type, text, self.options.profile) is not None
+            and avro_default(column.type, text, self.options) is not None
         )
         return replace(
             state,

@@ -9,11 +9,20 @@ import avro.io
 import avro.schema
 
 from bridge.records.avro.plan import RowPlan
-from bridge.records.types.codec import Options, Profile
+from bridge.records.types.codec import Modes, Options, Profile
 from bridge.tables.schema import Column, Layout, TableSchema
 from tests.records.values import KINDS
 
 KEY_SCHEMA_ID, VALUE_SCHEMA_ID = 7, 300
+# Between them, every one of Debezium's modes.
+MODES = (
+    Modes(),
+    Modes("double", "connect", "base64", "string", "map"),
+    Modes("string", "isostring", "hex"),
+    Modes("string", "nanoseconds", "base64-url-safe"),
+    Modes(time="microseconds"),
+    Modes(time="adaptive_time_microseconds"),
+)
 
 
 def columns(**kinds: str) -> list[Column]:
@@ -30,6 +39,7 @@ def plan_for(
     *,
     name: str = "items",
     profile: Profile = "native",
+    modes: Modes = MODES[0],
     encoding: str = "utf-8",
     partitions: int = 1,
     message_key: tuple[str, ...] | None = None,
@@ -47,7 +57,7 @@ def plan_for(
     )
     return RowPlan(
         layout,
-        Options("shop", profile, "größe", encoding, hash_key=b"secret"),
+        Options("shop", profile, "größe", encoding, hash_key=b"secret", modes=modes),
         key_schema_id=KEY_SCHEMA_ID if layout.message_key else None,
         value_schema_id=VALUE_SCHEMA_ID,
         partitions=partitions,

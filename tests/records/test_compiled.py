@@ -18,7 +18,7 @@ from bridge.records.types.codec import Fast
 from bridge.records.writer import RecordWriter
 from bridge.tables.schema import Column
 from tests.records.scenarios import Script, random_script, replay
-from tests.records.tables import columns, plan_for
+from tests.records.tables import MODES, columns, plan_for
 from tests.records.values import KINDS, mutated
 from tests.support.frames import copy_row, frame, frames, text_row
 from tests.type_mapping import oracle
@@ -79,6 +79,7 @@ def test_every_type_as_a_real_server_sends_it(database):
 
 def test_the_random_values_cover_every_fast_conversion():
     plans = [plan_for(columns(value=kind), profile=profile) for kind in KINDS for profile in PROFILES]
+    plans += [plan_for(columns(value=kind), profile="debezium", modes=m) for kind in KINDS for m in MODES]
     assert {plan.fields[0].codec.fast for plan in plans} == set(Fast)
 
 

@@ -50,7 +50,7 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
     def row_field(column: Column) -> dict[str, Any]:
         described = column_field(column.name, codecs[column.name].schema)
         if column.number in defaults:
-            default = avro_default(column.type, defaults[column.number], options.profile)
+            default = avro_default(column.type, defaults[column.number], options)
             described |= {"default": default, "walbridge.announced_default": True}
         if is_native:
             described |= {"walbridge.number": column.number, "walbridge.type": column.type_name}

@@ -3,15 +3,15 @@
 import math
 from typing import Any
 
-from bridge.records.types.codec import Profile
+from bridge.records.types.codec import Options
 from bridge.records.types.conversion import Unfit
-from bridge.records.types.table import entry_for, rule_of
+from bridge.records.types.table import conversion_for
 from bridge.tables.schema import PgType
 
 
-def avro_default(pg_type: PgType, text: str, profile: Profile) -> object:
+def avro_default(pg_type: PgType, text: str, options: Options) -> object:
     """The value in Avro's JSON form, or None if a default cannot state it exactly."""
-    conversion = rule_of(entry_for(pg_type), profile)(pg_type)
+    conversion = conversion_for(pg_type, options)
     try:
         return _as_json(conversion.from_text(text), conversion.schema)
     except (ValueError, LookupError, ArithmeticError):

@@ -11,6 +11,19 @@ Profile: TypeAlias = Literal["native", "debezium"]
 
 
 @dataclass(frozen=True)
+class Modes:
+    """Debezium's choices for five families of types. The native profile has none."""
+
+    decimal: Literal["precise", "double", "string"] = "precise"
+    time: Literal[
+        "adaptive", "adaptive_time_microseconds", "connect", "microseconds", "nanoseconds", "isostring"
+    ] = "adaptive"
+    binary: Literal["bytes", "base64", "base64-url-safe", "hex"] = "bytes"
+    interval: Literal["numeric", "string"] = "numeric"
+    hstore: Literal["json", "map"] = "json"
+
+
+@dataclass(frozen=True)
 class Options:
     name: str
     profile: Profile
@@ -18,6 +31,7 @@ class Options:
     # The name of a Python codec: what `python_encoding` gives for the database's encoding.
     encoding: str = "utf-8"
     hash_key: bytes = field(default=b"", repr=False)
+    modes: Modes = Modes()
 
 
 class Overflow(NamedTuple):
@@ -80,6 +94,21 @@ class Fast(IntEnum):
     # The same values, to the string `YYYY-MM-DDTHH:MM:SS[.fraction]Z`. The fraction loses its
     # trailing zeros but keeps at least `scale` digits; with no digits there is no point.
     TIMESTAMPTZ_ISO = 21
+    # Values as for DATE, TIME_MICROS and TIMESTAMP_MICROS, to such a string or its part, with the `Z`.
+    DATE_ISO = 22
+    TIME_ISO = 23
+    TIMESTAMP_ISO = 24
+    # Values as for microseconds, of those that a long can hold.
+    TIME_NANOS = 25
+    TIMESTAMP_NANOS = 26
+    # Finite values of at most 15 digits, to the nearest double.
+    NUMERIC_DOUBLE = 27
+    # Finite values, to a string as PostgreSQL prints them. Ordinary ones have `scale` places, unless that is -1.
+    DECIMAL_TEXT = 28
+    # As BYTEA, to a string.
+    BASE64 = 29
+    BASE64_URL_SAFE = 30
+    HEX = 31
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bridge.records.types import connect, debezium, euc
 from bridge.records.types.codec import Codec, Fast, Options, Overflow
 from bridge.records.types.conversion import Conversion, Unfit
 from bridge.records.types.defaults import default_value
-from bridge.records.types.table import entry_for, rule_of
+from bridge.records.types.table import conversion_for, entry_for
 from bridge.records.types.values.reader import Reader
 from bridge.tables.schema import Column, PgType
 
@@ -91,7 +91,7 @@ def _index(branches: list[Any], schema: Any) -> int | None:
 @lru_cache(maxsize=1024)
 def _decoder(pg_type: PgType, options: Options) -> _Decoder:
     entry = entry_for(pg_type)
-    conversion = rule_of(entry, options.profile)(pg_type)
+    conversion = conversion_for(pg_type, options)
     printer = entry.printer or _refusal(pg_type)
     text = _from_either(str, printer, pg_type, options.encoding)
     read = conversion.reading(printer) if entry.printer else printer

@@ -31,6 +31,12 @@ def semantic(schema: Any, name: str, parameters: dict[str, str] | None = None) -
     return annotate(schema, properties | ({"connect.parameters": parameters} if parameters else {}))
 
 
+def logical(schema: Any, name: str, logical_type: str) -> dict[str, Any]:
+    """One of Connect's own types of date and time, which Avro also has."""
+    name = f"org.apache.kafka.connect.data.{name}"
+    return annotate(schema, {"connect.version": 1, "connect.name": name, "logicalType": logical_type})
+
+
 def struct(name: str, doc: str, /, **fields: Any) -> dict[str, Any]:
     namespace, _, simple_name = f"io.debezium.{name}".rpartition(".")
     record = {

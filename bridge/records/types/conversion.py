@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from bridge.records.types.codec import Fast
+from bridge.records.types.codec import Fast, Modes
 from bridge.records.types.values import numbers
 from bridge.records.types.values.containers import read_list, split_list
 from bridge.records.types.values.reader import Printer, Reader
@@ -44,11 +44,11 @@ class Conversion:
         return self.from_binary or (lambda reader: self.from_text(printer(reader)))
 
 
-Rule: TypeAlias = Callable[[PgType], Conversion]
+Rule: TypeAlias = Callable[[PgType, Modes], Conversion]
 
 
 def always(conversion: Conversion) -> Rule:
-    return lambda _: conversion
+    return lambda _type, _modes: conversion
 
 
 def then(first: Callable[[T], Any], second: Callable[[Any], object]) -> Callable[[T], object]:

@@ -1,20 +1,23 @@
-"""The debezium profile: the types and values of Debezium 3.6 with its default settings.
+"""The debezium profile: the types and values of Debezium 3.6, for all but decimals and times.
 
 Where Debezium's value loses something, it is the stand-in, and the exact text goes to `overflow`.
 """
 
+import base64
 import binascii
 import json
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from bridge.records.types import connect, conversion, native
-from bridge.records.types.codec import Fast
-from bridge.records.types.conversion import Conversion, Rule, Unfit, always
+from bridge.records.types.codec import Fast, Modes
+from bridge.records.types.conversion import Conversion, Rule, Unfit, always, then
 from bridge.records.types.values import containers, geometric, numbers, vectors
-from bridge.records.types.values.reader import Printer
+from bridge.records.types.values.reader import Printer, Reader
+from bridge.records.types.values.strings import parse_bytea
 from bridge.tables.schema import PgType
 
 UNAVAILABLE = "__debezium_unavailable_value"
@@ -24,13 +27,18 @@ _UNAVAILABLE_UUID = "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 _EMPTY_COLLECTION = bytes.fromhex("010700000000000000")
 _LARGEST_INT16 = 2**15 - 1
 _ESCAPE = re.compile(r"\\(?:u(....)|.)")
+_BINARY_SPELLINGS: dict[str, tuple[Callable[[bytes], str], Fast]] = {
+    "base64": (lambda raw: base64.b64encode(raw).decode(), Fast.BASE64),
+    "base64-url-safe": (lambda raw: base64.urlsafe_b64encode(raw).decode(), Fast.BASE64_URL_SAFE),
+    "hex": (bytes.hex, Fast.HEX),
+}
 
 
 def tagged_text(name: str) -> Rule:
     return always(replace(TEXT, schema=connect.semantic("string", name)))
 
 
-def enum(pg_type: PgType) -> Conversion:
+def enum(pg_type: PgType, _: Modes) -> Conversion:
     return replace(
         TEXT, schema=connect.semantic("string", "data.Enum", {"allowed": ",".join(pg_type.labels)})
     )
@@ -39,25 +47,33 @@ def enum(pg_type: PgType) -> Conversion:
 def array(element_type: PgType, element: Conversion, printer: Printer | None) -> Conversion:
     built_in = element_type.name if element_type.schema == "pg_catalog" else None
     placeholder = None if element.placeholder is None else [element.placeholder]
-    if built_in in ("int4", "int8", "date"):
+    if built_in in ("int4", "int8", "date") and element.fast is not Fast.DATE_ISO:
         placeholder = list(UNAVAILABLE.encode())
+    elif built_in == "date":
+        placeholder = [UNAVAILABLE]
     elif built_in == "uuid":
         placeholder = [_UNAVAILABLE_UUID]
     listed = conversion.array(element, printer, element_type.delimiter, nulls=element_type.kind != "enum")
     return replace(listed, placeholder=placeholder)
 
 
-def numeric(pg_type: PgType) -> Conversion:
-    modifier = numbers.numeric_modifier(pg_type.typmod)
-    if modifier:
-        return conversion.decimal(connect.decimal(*modifier), *modifier)
-    schema = connect.struct(
-        "data.VariableScaleDecimal", "Variable scaled decimal", scale="int", value="bytes"
-    )
-    return Conversion(schema, _variable_scale, can_overflow=True, zero=_variable_scale("0"))
+def bytea(_: PgType, modes: Modes) -> Conversion:
+    if modes.binary == "bytes":
+        return replace(conversion.BYTES, placeholder=UNAVAILABLE.encode())
+    spell, fast = _BINARY_SPELLINGS[modes.binary]
+    return replace(TEXT, from_text=then(parse_bytea, spell), from_binary=then(Reader.rest, spell), fast=fast)
 
 
-def bits(pg_type: PgType) -> Conversion:
+def hstore(_: PgType, modes: Modes) -> Conversion:
+    unavailable = f'"{UNAVAILABLE}"=>"{UNAVAILABLE}"'
+    if modes.hstore == "map":
+        schema = {"type": "map", "values": ["null", "string"]}
+        return Conversion(schema, _hstore_map, zero={}, placeholder=_hstore_map(unavailable))
+    schema = connect.semantic("string", "data.Json")
+    return Conversion(schema, _hstore_json, zero="{}", placeholder=_hstore_json(unavailable))
+
+
+def bits(pg_type: PgType, _: Modes) -> Conversion:
     has_fixed_length = pg_type.name == "bit" and pg_type.typmod > 0
     if pg_type.typmod == 1:
         values = {"0": False, "1": True, "": Unfit()}
@@ -73,7 +89,7 @@ def bits(pg_type: PgType) -> Conversion:
     return Conversion(schema, from_text, can_overflow=not has_fixed_length, zero=b"")
 
 
-def spatial(pg_type: PgType) -> Conversion:
+def spatial(pg_type: PgType, _: Modes) -> Conversion:
     name = pg_type.name.capitalize()
     return Conversion(
         connect.struct(f"data.geometry.{name}", name, wkb="bytes", srid=["null", "int"]),
@@ -83,28 +99,22 @@ def spatial(pg_type: PgType) -> Conversion:
     )
 
 
-def halfvec(pg_type: PgType) -> Conversion:
-    floats = native.halfvec(pg_type)
+def halfvec(pg_type: PgType, modes: Modes) -> Conversion:
+    floats = native.halfvec(pg_type, modes)
     return replace(floats, schema=connect.semantic(floats.schema, "data.FloatVector"), zero=[])
 
 
-def _variable_scale(text: str) -> object:
-    trimmed = text.rstrip("0").rstrip(".") if "." in text else text
-    parsed = numbers.parse_numeric(trimmed)
-    if parsed is None:
-        return Unfit()
-    value = {"scale": parsed[1], "value": numbers.twos_complement(parsed[0])}
-    return value if trimmed == text else Unfit(value)
-
-
-def _hstore(text: str) -> str:
+def _hstore_map(text: str) -> dict[str, str | None]:
     """Debezium lists the keys in the order of a Java HashMap."""
     pairs = containers.parse_hstore(text)
-    batches = 16
-    while len(pairs) > batches * 3 // 4:
-        batches *= 2
-    ordered = sorted(pairs.items(), key=lambda pair: _java_hash(pair[0]) % batches)
-    document = json.dumps(dict(ordered), ensure_ascii=False, separators=(",", ":"))
+    buckets = 16
+    while len(pairs) > buckets * 3 // 4:
+        buckets *= 2
+    return dict(sorted(pairs.items(), key=lambda pair: _java_hash(pair[0]) % buckets))
+
+
+def _hstore_json(text: str) -> str:
+    document = json.dumps(_hstore_map(text), ensure_ascii=False, separators=(",", ":"))
     # Jackson writes the hex digits of a control character in capitals.
     return _ESCAPE.sub(lambda found: f"\\u{found[1].upper()}" if found[1] else found[0], document)
 
@@ -161,17 +171,7 @@ _SPARSE_SCHEMA = connect.struct(
 
 text = always(TEXT)
 int2 = always(conversion.integer(connect.INT16, 2, Fast.INT2))
-money = always(conversion.money(connect.decimal(None, 2)))
-bytea = always(replace(conversion.BYTES, placeholder=UNAVAILABLE.encode()))
 point = always(Conversion(_POINT_SCHEMA, _point, zero=_point("(0,0)")))
-hstore = always(
-    Conversion(
-        connect.semantic("string", "data.Json"),
-        _hstore,
-        zero="{}",
-        placeholder=_hstore(f'"{UNAVAILABLE}"=>"{UNAVAILABLE}"'),
-    )
-)
 vector = always(
     Conversion(connect.semantic({"type": "array", "items": "double"}, "data.DoubleVector"), _vector, zero=[])
 )

@@ -12,9 +12,10 @@ _CLOCKS = {"current_timestamp", "current_time", "current_date", "localtime", "lo
 
 # Only these types have defaults. Each has a value that stands for the result of any function.
 _FOR_A_CALL = {
-    **dict.fromkeys(("int2", "int4", "int8", "float4", "float8", "numeric", "varbit"), "0"),
+    **dict.fromkeys(("int2", "int4", "int8", "float4", "float8", "varbit"), "0"),
     **dict.fromkeys(("text", "varchar", "bpchar", "xml"), ""),
     **dict.fromkeys(("json", "jsonb"), "{}"),
+    "numeric": "0.0",
     "bool": "false",
     "bit": "0",
     "uuid": "00000000-0000-0000-0000-000000000000",

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from bridge.records.types import conversion
-from bridge.records.types.codec import Fast
+from bridge.records.types.codec import Fast, Modes
 from bridge.records.types.conversion import TEXT, WIDEST_DECIMAL, Conversion, Unfit, always, then
 from bridge.records.types.values import containers, numbers, temporal, vectors
 from bridge.records.types.values.reader import Reader
@@ -13,7 +13,7 @@ from bridge.records.types.values.temporal import DAY, FIRST_DAY, LAST_DAY
 from bridge.tables.schema import PgType
 
 
-def numeric(pg_type: PgType) -> Conversion:
+def numeric(pg_type: PgType, _: Modes) -> Conversion:
     modifier = numbers.numeric_modifier(pg_type.typmod)
     if modifier is None:
         return TEXT

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from bridge.records.types import conversion, debezium, debezium_time, native
-from bridge.records.types.codec import Fast, Profile
+from bridge.records.types import conversion, debezium, debezium_decimal, debezium_time, native
+from bridge.records.types.codec import Fast, Options
 from bridge.records.types.conversion import Conversion, Rule, always
 from bridge.records.types.values import (
     containers,
@@ -51,8 +51,8 @@ ENTRIES = (
     _in_both(("oid", "xid", "cid"), _print_oid, conversion.UNSIGNED),
     _in_both(("float4",), numbers.print_float4, conversion.FLOAT4),
     _in_both(("float8",), numbers.print_float8, conversion.FLOAT8),
-    Entry(("numeric",), numbers.print_numeric, native.numeric, debezium.numeric, Fast.NUMERIC_TEXT),
-    Entry(("money",), numbers.print_money, native.money, debezium.money),
+    Entry(("numeric",), numbers.print_numeric, native.numeric, debezium_decimal.numeric, Fast.NUMERIC_TEXT),
+    Entry(("money",), numbers.print_money, native.money, debezium_decimal.money),
     Entry(("text", "varchar", "bpchar", "name", "refcursor"), strings.print_text, fast_text=Fast.TEXT),
     Entry(("char",), strings.print_single_byte),
     Entry(("bytea",), strings.print_bytea, always(conversion.BYTES), debezium.bytea),
@@ -125,8 +125,10 @@ def entry_for(pg_type: PgType) -> Entry:
     return Entry((), wrap(inner) if inner else None)
 
 
-def rule_of(entry: Entry, profile: Profile) -> Rule:
-    return entry.native if profile == "native" else entry.debezium
+def conversion_for(pg_type: PgType, options: Options) -> Conversion:
+    entry = entry_for(pg_type)
+    rule = entry.native if options.profile == "native" else entry.debezium
+    return rule(pg_type, options.modes)
 
 
 def _array_entry(element: PgType) -> Entry:
@@ -134,8 +136,8 @@ def _array_entry(element: PgType) -> Entry:
     return Entry(
         (),
         containers.array_printer(inner.printer, element.delimiter) if inner.printer else None,
-        lambda _: conversion.array(inner.native(element), inner.printer, element.delimiter),
-        lambda _: debezium.array(element, inner.debezium(element), inner.printer),
+        lambda _, modes: conversion.array(inner.native(element, modes), inner.printer, element.delimiter),
+        lambda _, modes: debezium.array(element, inner.debezium(element, modes), inner.printer),
     )
 
 
