@@ -52,7 +52,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-def _must_match(expression: str, rule: str) -> AfterValidator:
+def must_match(expression: str, rule: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(expression, value):
             raise ValueError(rule)
@@ -76,7 +76,7 @@ def _column_pattern(text: str) -> str:
     return text
 
 
-def _split_commas(value: object) -> object:
+def split_commas(value: object) -> object:
     if isinstance(value, str):
         return [word.strip() for word in re.findall(r'(?:"[^"]*"|[^,])+', value) if word.strip()]
     return value
@@ -150,11 +150,11 @@ def _repair(value: object, check: ValidatorFunctionWrapHandler) -> object:
 
 FoldCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Repair = Annotated[bool | Literal["minimal"], FoldCase, WrapValidator(_repair)]
-Words = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Words = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
 TablePattern = Annotated[str, AfterValidator(_table_pattern)]
-TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(_split_commas)]
+TablePatterns = Annotated[tuple[TablePattern, ...], BeforeValidator(split_commas)]
 ColumnPatterns = Annotated[
-    tuple[Annotated[str, AfterValidator(_column_pattern)], ...], BeforeValidator(_split_commas)
+    tuple[Annotated[str, AfterValidator(_column_pattern)], ...], BeforeValidator(split_commas)
 ]
 Properties = Annotated[dict[str, str], BeforeValidator(flatten)]
 CasedProperties = Annotated[dict[str, str], BeforeValidator(flatten_cased)]
@@ -164,11 +164,11 @@ Url = Annotated[str, AfterValidator(_http_url)]
 Address = Annotated[str, AfterValidator(_host_and_port)]
 Name = Annotated[
     str,
-    _must_match(
+    must_match(
         NAME_EXPRESSION,
         "it must be 1 to 45 letters, digits, dots, dashes or underscores, starting with a letter or digit",
     ),
 ]
 SlotName = Annotated[
-    str, _must_match(r"[a-z0-9_]{1,55}", "it must be 1 to 55 lower-case letters, digits or underscores")
+    str, must_match(r"[a-z0-9_]{1,55}", "it must be 1 to 55 lower-case letters, digits or underscores")
 ]

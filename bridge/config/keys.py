@@ -1,6 +1,7 @@
 """Which sections and keys exist, and how to name the nearest one to a misspelling."""
 
 import difflib
+import re
 from typing import get_args, get_origin
 
 from pydantic import BaseModel, SecretStr
@@ -12,11 +13,11 @@ REFERENCE = "docs/configuration.md lists every key."
 _LONGEST_SHOWN = 100
 
 
-def sections() -> dict[str, type[BaseModel]]:
-    """Each `[section]` and its model, whether it is required or optional."""
+def sections(model: type[BaseModel] = Config) -> dict[str, type[BaseModel]]:
+    """Each `[section]` of `model` and its own model, whether it is required or optional."""
     return {
         name: kind
-        for name, field in Config.model_fields.items()
+        for name, field in model.model_fields.items()
         if get_origin(field.annotation) not in (tuple, list, dict)
         for kind in (field.annotation, *get_args(field.annotation))
         if isinstance(kind, type) and issubclass(kind, BaseModel)
@@ -42,6 +43,8 @@ def secret_forms(key: str) -> tuple[str, str, str]:
 def unknown_key(key: str, where: str) -> ConfigError:
     key = key[:_LONGEST_SHOWN]
     known = _all_keys()
+    if output := re.match(r"outputs\[\d+\]", key):
+        known = [output[0] + other.removeprefix("format") for other in known if other.startswith("format.")]
     misplaced = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
     close = difflib.get_close_matches(key, misplaced or known, n=1, cutoff=0 if misplaced else 0.6)
     return ConfigError(f"Unknown key {key} in {where}.", f"Did you mean {close[0]}?" if close else REFERENCE)
@@ -58,5 +61,6 @@ def _all_keys() -> list[str]:
     keys = list(Config.model_fields)
     for name, section in sections().items():
         own = [*section.model_fields, *(x for key in secret_keys(section) for x in secret_forms(key))]
+        own += [f"{inner}.{key}" for inner, model in sections(section).items() for key in model.model_fields]
         keys += [f"{name}.{key}" for key in own]
     return keys

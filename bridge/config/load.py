@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,6 +13,7 @@ from bridge.config.environment import apply_environment
 from bridge.config.fields import flatten, flatten_cased
 from bridge.config.keys import REFERENCE, keys_of_type, secret_keys, sections, unknown_key
 from bridge.config.model import Config
+from bridge.config.outputs import OutputConfig
 from bridge.config.secrets import resolve_secret, resolve_secret_entries
 from bridge.config.text import parse_toml, read_text
 from bridge.errors import ConfigError
@@ -83,9 +84,15 @@ def _fold_keys(table: dict[str, Any], model: type[BaseModel], prefix: str) -> di
         key = written.strip().lower().replace("-", "_")
         if key in folded:
             raise ConfigError(f"{prefix}{key} is set twice, in different spellings.", "Keep one.")
-        section = sections().get(key) if model is Config else None
-        folded[key] = _fold_keys(value, section, f"{key}.") if section and isinstance(value, dict) else value
+        if model is Config and key == "outputs" and isinstance(value, list):
+            folded[key] = [_fold_section(output, OutputConfig, "outputs.") for output in value]
+        else:
+            folded[key] = _fold_section(value, sections(model).get(key), f"{prefix}{key}.")
     return folded
+
+
+def _fold_section(value: object, model: type[BaseModel] | None, prefix: str) -> object:
+    return _fold_keys(value, model, prefix) if model and isinstance(value, dict) else value
 
 
 def _resolve_files(table: dict[str, Any], name: str, section: type[BaseModel], folder: Path) -> None:
@@ -119,10 +126,22 @@ def _resolve_catalog_secrets(settings: dict[str, Any], folder: Path) -> None:
         settings["mirror"]["catalog_properties"] = properties
 
 
+def _key_at(location: tuple[int | str, ...]) -> str:
+    """Stops at the key: what lies below it may be a user's text. Outputs count from 1."""
+    parts, model = [str(part) for part in location], cast(type[BaseModel] | None, Config)
+    key = []
+    if len(location) > 1 and location[0] == "outputs" and isinstance(location[1], int):
+        key, parts, model = [f"outputs[{location[1] + 1}]"], parts[2:], OutputConfig
+    while parts and model:
+        key.append(parts.pop(0))
+        model = sections(model).get(key[-1])
+    return ".".join(key)
+
+
 def _explain(error: ValidationError, file: Path) -> ConfigError:
     # A misspelt key also shows as a missing one, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    key = ".".join(str(part) for part in problem["loc"][:2])
+    key = _key_at(problem["loc"])
     if key == "mirror.layout":
         key = ".".join(str(part) for part in problem["loc"][:4] if part != "[key]")
     if problem["type"] == "extra_forbidden":
@@ -133,6 +152,8 @@ def _explain(error: ValidationError, file: Path) -> ConfigError:
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     if problem["type"] == "tuple_type" and isinstance(problem["input"], dict):
         reason = 'it should be a list (a key with a dot in it needs quotes, as in "public.orders")'
+    if problem["type"] == "tuple_type" and key == "outputs":
+        reason = "each output starts with [[outputs]], in double brackets"
     if problem["type"] == "model_type":
         reason = f"it should be a section, written [{key}]"
     reason = reason.replace("tuple", "list")[:_LONGEST_REASON]

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
 from bridge.config.fields import (
     Address,
@@ -14,13 +14,13 @@ from bridge.config.fields import (
     Repair,
     Section,
     SlotName,
-    TablePattern,
     TablePatterns,
     TopicSettings,
     Url,
     Words,
 )
 from bridge.config.mirror import Mirror
+from bridge.config.outputs import MAIN, OutputConfig
 
 
 class Postgres(Section):
@@ -60,6 +60,9 @@ class Postgres(Section):
     )
     catalog_poll_seconds: float = Field(
         5, ge=0.1, le=3600, description="How often to look for changes that no event trigger reported."
+    )
+    heartbeat_query: str | None = Field(
+        None, min_length=1, description="A statement to run at each heartbeat of the main output."
     )
 
     @model_validator(mode="after")
@@ -155,15 +158,6 @@ class Registry(Section):
     )
 
 
-class Format(Section):
-    profile: Annotated[Literal["native", "debezium"], FoldCase] = Field(
-        "native", description="The schemas and values of records."
-    )
-    message_keys: dict[TablePattern, Words] = Field(
-        {}, description="For each table, the columns of the Kafka key, in place of the row's key."
-    )
-
-
 class Snapshot(Section):
     mode: Annotated[Literal["initial", "never"], FoldCase] = Field(
         "initial",
@@ -218,11 +212,35 @@ class Config(Section):
     kafka: Kafka
     registry: Registry
     columns: Columns = Field(default_factory=lambda: Columns.model_validate({}))
-    format: Format = Field(default_factory=lambda: Format.model_validate({}))
+    format: OutputConfig = Field(default_factory=lambda: OutputConfig.model_validate({}))
+    outputs: tuple[OutputConfig, ...] = Field(
+        (), max_length=100, description="Further outputs. Each `[[outputs]]` takes the keys of `[format]`."
+    )
     snapshot: Snapshot = Field(default_factory=lambda: Snapshot.model_validate({}))
     errors: Errors = Field(default_factory=lambda: Errors.model_validate({}))
     mirror: Mirror = Field(default_factory=lambda: Mirror.model_validate({}))
     monitor: Monitor = Field(default_factory=lambda: Monitor.model_validate({}))
+
+    @field_validator("format")
+    @classmethod
+    def _is_main(cls, output: OutputConfig) -> OutputConfig:
+        if output.name != MAIN:
+            raise ValueError(f"its name is always `{MAIN}`")
+        return output
+
+    @field_validator("outputs")
+    @classmethod
+    def _have_their_own_names(cls, outputs: tuple[OutputConfig, ...]) -> tuple[OutputConfig, ...]:
+        names = [output.name for output in outputs]
+        if MAIN in names:
+            raise ValueError(f"each needs a `name`, and `{MAIN}` is that of [format]")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two are named `{twice[0]}`")
+        return outputs
+
+    @property
+    def all_outputs(self) -> tuple[OutputConfig, ...]:
+        return self.format, *self.outputs
 
     @property
     def slot(self) -> str:
