@@ -1,8 +1,9 @@
 """Names and values as Spark SQL, in forms that no session setting reads differently."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from pyspark.sql.types import DataType
+from pyspark.sql.types import DataType, StructType, _parse_datatype_string
 
 
 def quoted(name: str) -> str:
@@ -15,6 +16,12 @@ def text(value: str) -> str:
 
 def cast(expression: str, kind: DataType) -> str:
     return f"CAST({expression} AS {kind.simpleString()})"
+
+
+def struct_of(columns: str) -> StructType:
+    """What `StructType.fromDDL` does from Spark 4.0 on. It needs a running session."""
+    parsed: Any = _parse_datatype_string(columns)
+    return StructType(parsed.fields)
 
 
 def case(subject: str, branches: dict[int, str]) -> str:

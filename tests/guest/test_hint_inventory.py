@@ -17,6 +17,7 @@ NOT_FOLLOWED = {
     "Made by `walbridge stack up`": "It labels a folder.",
     "The mirror needs {}, and there is": "It would change the Python that runs the tests.",
     "PySpark is not installed": "It would change the Python that runs the tests.",
+    "and walbridge has jars for Spark": "It would change the Python that runs the tests.",
     "which this installation leaves out": "It would change the Python that runs the tests.",
     "No suitable Java is installed": "It takes root, and changes the machine.",
     "so the mirror would download one": "It takes root, and changes the machine.",

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.local.downloads import spark_releases
 from bridge.local.downloads.cache import cache_folder, lock_for, say
 from bridge.local.downloads.packages import require
 from bridge.local.downloads.repository import find_repository
@@ -23,6 +24,14 @@ class Jar:
     sha256: str
 
     @property
+    def artifact(self) -> str:
+        return ":".join(self.coordinates.split(":")[:2])
+
+    @property
+    def version(self) -> str:
+        return self.coordinates.split(":")[2]
+
+    @property
     def location(self) -> str:
         """Its path in a Maven repository, and in the cache."""
         group, artifact, version, *classifier = self.coordinates.split(":")
@@ -31,8 +40,33 @@ class Jar:
 
 
 def read_list(name: str) -> list[Jar]:
+    """The list "spark" is the one for the installed PySpark."""
+    if name == "spark":
+        release = spark_releases.installed_release()
+        return spark_jars(release) if release else read_list(f"spark-{spark_releases.LINES[-1]}")
     lines = (LISTS / f"{name}.lock").read_text().splitlines()
     return [Jar(*line.split()) for line in lines if line and not line.startswith("#")]
+
+
+def spark_jars(release: str) -> list[Jar]:
+    """Spark's Kafka and Avro modules use its internals, so they are of the same release where that is pinned.
+
+    Otherwise they are of the nearest pinned release in its line, by preference an earlier one.
+    """
+    wanted = spark_releases.numbers(release)
+    patches = read_list("spark-patches")
+
+    def fitting(tested: Jar) -> Jar:
+        choices = {
+            found: jar
+            for jar in (tested, *patches)
+            if jar.artifact == tested.artifact
+            and (found := spark_releases.numbers(jar.version))[:2] == wanted[:2]
+        }
+        return choices[max((found for found in choices if found <= wanted), default=min(choices))]
+
+    jars = read_list(f"spark-{spark_releases.line_of(release)}")
+    return [fitting(jar) if jar.artifact.startswith("org.apache.spark:") else jar for jar in jars]
 
 
 def fetch(name: str) -> list[Path]:

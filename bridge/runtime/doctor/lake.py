@@ -1,27 +1,21 @@
 """Checks of what the mirror needs. The bridge itself runs without any of it, so none of them fails."""
 
 from collections.abc import Iterator
-from importlib import metadata
 
 from bridge.config import Config
 from bridge.local.downloads.java import NEWEST_FOR_SPARK, OLDEST, installed_java
-from bridge.local.downloads.maven import read_list
+from bridge.local.downloads.spark_releases import REQUIREMENT, installed_release, is_supported
 from bridge.runtime.doctor.findings import Finding, advise
 
 
 def examine(config: Config) -> Iterator[Finding]:
-    # PySpark must be of the same version as its Kafka and Avro modules.
-    module = next(jar.coordinates for jar in read_list("spark") if ":spark-avro_" in jar.coordinates)
-    wanted = f"pyspark=={module.rpartition(':')[2]}"
-    try:
-        found = f"pyspark=={metadata.version('pyspark')}"
-    except metadata.PackageNotFoundError:
-        found = "no PySpark"
+    release = installed_release()
+    found = f"pyspark=={release}" if release else "no PySpark"
     yield advise(
-        found == wanted,
+        release is not None and is_supported(release),
         f"{found} is installed.",
-        f"The mirror needs {wanted}, and there is {found}.",
-        f"Run pip install '{wanted}'.",
+        f"The mirror needs {REQUIREMENT}, and there is {found}.",
+        f"Run pip install '{REQUIREMENT}'.",
     )
     java = installed_java(NEWEST_FOR_SPARK)
     yield advise(

@@ -9,12 +9,10 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 from filelock import FileLock, Timeout
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as f
-from pyspark.sql.types import StructType
 
 from bridge.config import Config
 from bridge.errors import ConfigError, Fenced, SetupError
@@ -23,6 +21,7 @@ from bridge.spark.mirror import stored
 from bridge.spark.mirror.lake import Lake, last_batch
 from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import explained
+from bridge.spark.sql import struct_of
 
 
 class Ledger:
@@ -31,7 +30,7 @@ class Ledger:
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
         self._token = uuid.uuid4().hex
-        schema: Any = StructType.fromDDL(stored.CUT_COLUMNS)
+        schema = struct_of(stored.CUT_COLUMNS)
         self.table = lake.find(lake.cuts) or lake.create(lake.cuts, schema, {})
         self.table.updateProperties().set(stored.WRITER, self._token).commit()
         self.state = self._last_state()
