@@ -55,7 +55,9 @@ def _sizes(batch: PartitionBatch) -> list[int]:
     records = zip(batch.keys, batch.values, strict=True)
     sizes = [len(key or b"") + len(value or b"") + _RECORD_OVERHEAD for key, value in records]
     for index, headers in batch.headers.items():
-        sizes[index] += sum(len(name.encode()) + len(value) + _HEADER_OVERHEAD for name, value in headers)
+        sizes[index] += sum(
+            len(name.encode()) + len(value or b"") + _HEADER_OVERHEAD for name, value in headers
+        )
     return sizes
 
 
@@ -71,4 +73,11 @@ def _fitting(sizes: Sequence[int], start: int, room: int) -> tuple[int, int]:
 
 def _slice(batch: PartitionBatch, start: int, stop: int) -> PartitionBatch:
     headers = {index - start: found for index, found in batch.headers.items() if start <= index < stop}
-    return replace(batch, keys=batch.keys[start:stop], values=batch.values[start:stop], headers=headers)
+    timestamps = {index - start: found for index, found in batch.timestamps.items() if start <= index < stop}
+    return replace(
+        batch,
+        keys=batch.keys[start:stop],
+        values=batch.values[start:stop],
+        headers=headers,
+        timestamps=timestamps,
+    )

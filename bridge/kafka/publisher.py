@@ -123,7 +123,7 @@ class Publisher:
         self._topics.add(batch.topic)
         produce_run = self._produce_batch if len(self._topics) > _MANY_TOPICS else self._produce_each
         position = 0
-        for index in sorted(reported | batch.headers.keys()):
+        for index in sorted(reported | batch.headers.keys() | batch.timestamps.keys()):
             while position < index:
                 position += produce_run(batch, position, index)
                 if position < index:
@@ -134,7 +134,9 @@ class Publisher:
                     position += 1
             extras: dict[str, Any] = {"on_delivery": self._delivered} if index in reported else {}
             if index in batch.headers:
-                extras["headers"] = batch.headers[index]
+                extras["headers"] = list(batch.headers[index])
+            if index in batch.timestamps:
+                extras["timestamp"] = batch.timestamps[index]
             self._produce(batch.topic, batch.values[index], batch.keys[index], batch.partition, extras)
             position = index + 1
         self._poll(0)

@@ -13,7 +13,8 @@ from bridge.pipeline.router import Router
 from bridge.pipeline.schema_manager import SchemaManager
 from bridge.pipeline.schema_reports import SchemaReports
 from bridge.postgres.protocol import control_messages
-from bridge.records.routes import MessageEncoder
+from bridge.records.routes import Destination, MessageEncoder, MessageOutput
+from bridge.records.transactions import Counters
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.coordinator import PartialUpdate, SnapshotEvent, TableTruncated, WatermarkReached
 from bridge.tables import partition_rows
@@ -88,8 +89,9 @@ class ControlEventHandler:
             case Message(prefix=control_messages.MESSAGE_PREFIX):
                 return self._control_message(event.content) if event.transactional else []
             case Message() if not self._transactions.muted:
-                encoder = self._message_encoder
-                self._writer.write_message(event, self._message_topic, encoder, self._ports.now_us())
+                topic = self._message_topic
+                output = MessageOutput(Destination("main", topic, 1, Counters(topic)), self._message_encoder)
+                self._writer.write_message(event, [output], self._ports.now_us())
         return []
 
     def continues_truncate(self, event: Event) -> bool:

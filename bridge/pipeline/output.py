@@ -10,7 +10,7 @@ from bridge.pipeline.dead_letters import DeadLetterWriter
 from bridge.pipeline.ports import Ports, Stream
 from bridge.pipeline.position import Position
 from bridge.pipeline.schema_manager import SchemaManager
-from bridge.records.batch import RECORD_OVERHEAD, PartitionBatch
+from bridge.records.batch import RECORD_OVERHEAD, PartitionBatch, joined
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.ports import Published
 from bridge.tables.schema import TableName
@@ -73,10 +73,11 @@ class KafkaOutput:
                 raise error
             self._open()
             self.has_records = True
-            self._ports.sink.send(batch)
             if batch.table:
                 for operation, count in batch.operations.items():
                     self._rows[batch.table, operation] += count
+        for batch in joined(batches):
+            self._ports.sink.send(batch)
         if self._tables.store.events:
             self._open()
         xids = self._writer.transactions.take_xids()

@@ -18,6 +18,6 @@ class TruncateWriter:
 
     def write(self, state: TableState, lsn: int) -> None:
         route = self._schemas.route(state, state.columns)
-        facts = self._ports.topics.facts(route.outputs[0].topic)
+        facts = self._ports.topics.facts(route.outputs[0].to.topic)
         key = self._key if facts.compacted else None
         self._writer.write_truncate(route, lsn, facts.topic.partitions, key, self._ports.now_us())

@@ -1,45 +1,80 @@
 """Where a table's rows go, and what an encoder must do for them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from bridge.events import Change, Message, Row
 from bridge.records.batch import Headers
-from bridge.records.transactions import Stamp
+from bridge.records.transactions import Counters, Stamp
 from bridge.tables.schema import TableName
+
+# The operation of a record that only follows a delete. It takes no number in its transaction.
+TOMBSTONE = ""
 
 
 class Record(NamedTuple):
-    # c, u, d, r, t or m
+    # c, u, d, r, t, m or TOMBSTONE
     operation: str
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Headers | None = None
+    # By default the output's own topic, the partition that the key picks, and the time of publishing.
+    topic: str | None = None
+    partition: int | None = None
+    timestamp_ms: int | None = None
 
 
 class Encoder(Protocol):
-    """Turns the rows of one relation, in one schema, into the bytes of one output. It keeps no state."""
+    """Turns the rows of one relation, in one schema, into the records of one output. It keeps no state.
 
-    def key(self, row: Row) -> bytes | None: ...
+    Each method gives none, one or several records, tombstones included. The first has the numbers of `stamp`.
+    """
 
-    def change(self, change: Change, stamp: Stamp) -> list[Record]:
-        """One record, or a delete and a create where the change gives the row another key."""
+    def change(self, change: Change, stamp: Stamp) -> list[Record]: ...
 
-    def snapshot_row(self, row: Row, stamp: Stamp) -> Record: ...
+    def snapshot_row(self, row: Row, stamp: Stamp) -> list[Record]: ...
 
-    def truncate(self, stamp: Stamp) -> bytes: ...
+    def truncate(self, stamp: Stamp) -> list[Record]:
+        """Each record goes to every partition of its topic."""
 
 
 class MessageEncoder(Protocol):
-    def message(self, message: Message, stamp: Stamp) -> Record: ...
+    def message(self, message: Message, stamp: Stamp) -> list[Record]: ...
+
+
+class RowKeys(Protocol):
+    def key(self, row: Row) -> bytes | None:
+        """The same for two versions of one row, whether they came as text or in binary."""
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where one output puts the records of one table, or its logical messages."""
+
+    # The output's name.
+    name: str
+    # Empty where every record names its own.
+    topic: str
+    # How many partitions the keys are spread over.
+    partitions: int
+    counters: Counters
+    # The partitions of a topic that a record names, which is made if need be. Raises if it is not allowed.
+    admit: Callable[[str], int] | None = None
 
 
 @dataclass(frozen=True)
 class Output:
-    topic: str
-    # How many partitions the keys are spread over.
-    partitions: int
+    to: Destination
     encoder: Encoder
+    # Its encoder is given the unchanged TOAST values that `Route.reread` finds.
+    rereads: bool = False
+
+
+@dataclass(frozen=True)
+class MessageOutput:
+    to: Destination
+    encoder: MessageEncoder
 
 
 @dataclass(frozen=True)
@@ -47,8 +82,9 @@ class Route:
     """The way from one relation to the topics of its table."""
 
     table: TableName
-    # The first is the main output, whose keys tell a snapshot which rows a change has replaced.
     outputs: tuple[Output, ...]
+    # Tells a snapshot which rows a change has replaced.
+    keys: RowKeys
     # For each cell of a row, its column, and whether a COPY sends it in binary.
     columns: tuple[str, ...]
     copy_formats: tuple[bool, ...]
@@ -56,6 +92,13 @@ class Route:
     watched: bool = False
     # If set, a row that cannot be encoded, or whose key and value take more bytes, is rejected and does not raise.
     dead_letters_above: int | None = None
+    # Fills in a row's unchanged TOAST values from the table. Takes the id of the row's transaction too.
+    reread: Callable[[Row, int], Row] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its one output's Kafka keys are `keys`, so that the batches show which rows have changed."""
+        return len(self.outputs) == 1 and id(self.outputs[0].encoder) == id(self.keys)
 
     def key(self, row: Row) -> bytes | None:
-        return self.outputs[0].encoder.key(row)
+        return self.keys.key(row)

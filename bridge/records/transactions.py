@@ -20,13 +20,21 @@ class Stamp(NamedTuple):
     lsn: int | None
     # The value of `source.snapshot`.
     marker: str
-    # The record's number in its transaction, and among that transaction's records for its topic.
+    # The record's number in its transaction, and among those of its table. Each output counts for itself.
     total_order: int
     topic_order: int
     now_us: int
 
     def following(self) -> "Stamp":
         return self._replace(total_order=self.total_order + 1, topic_order=self.topic_order + 1)
+
+
+class Counters(NamedTuple):
+    """The entries of `TransactionTracker.topic_orders` that number one output's records of one table."""
+
+    collection: str
+    # None for the lead output, which `TransactionTracker.total_order` numbers.
+    total: str | None = None
 
 
 class TransactionTracker:
@@ -39,7 +47,7 @@ class TransactionTracker:
         self.end_lsn = 0
         # Stands in for a transaction while a snapshot writes rows outside one.
         self.snapshot: Begin | None = None
-        # The records written so far in the transaction or snapshot: in all, and by topic.
+        # The records written so far in the transaction or snapshot: by the lead output, and by `Counters`.
         self.total_order = 0
         self.topic_orders: dict[str, int] = {}
         # An Origin is legal only directly after a Begin.
@@ -98,17 +106,22 @@ class TransactionTracker:
             raise RuntimeError("a record needs a position: an open transaction, or at_snapshot()")
         return current
 
-    def stamp(self, topic: str, lsn: int | None, marker: str, now_us: int) -> Stamp:
-        """For the next record of the topic. Its numbers are used up only by `count`."""
+    def stamp(self, counters: Counters, lsn: int | None, marker: str, now_us: int) -> Stamp:
+        """For the next record. Its numbers are used up only by `count`."""
         at = self.current
-        orders = self.total_order + 1, self.topic_orders.get(topic, 0) + 1
+        total = self.total_order if counters.total is None else self.topic_orders.get(counters.total, 0)
+        orders = total + 1, self.topic_orders.get(counters.collection, 0) + 1
         return Stamp(
             at.commit_lsn, at.commit_time, at.xid, self.end_lsn, self.origin, lsn, marker, *orders, now_us
         )
 
-    def count(self, topic: str) -> None:
-        self.total_order += 1
-        self.topic_orders[topic] = self.topic_orders.get(topic, 0) + 1
+    def count(self, counters: Counters) -> None:
+        orders = self.topic_orders
+        orders[counters.collection] = orders.get(counters.collection, 0) + 1
+        if counters.total is None:
+            self.total_order += 1
+        else:
+            orders[counters.total] = orders.get(counters.total, 0) + 1
 
     def _pause_snapshot(self) -> None:
         if self.snapshot:

@@ -1,13 +1,16 @@
 """Sends a row along its route: stamps it, has it encoded, and puts the records into their batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from bridge.errors import DataError, ProtocolError
 from bridge.events import UNCHANGED, Change, Message, Row, Update
 from bridge.records.batch import RECORD_OVERHEAD, BatchBuffer, partition_for, record_size
-from bridge.records.routes import Encoder, MessageEncoder, Output, Record, Route
-from bridge.records.transactions import Stamp, TransactionTracker
+from bridge.records.routes import TOMBSTONE, Destination, MessageOutput, Output, Record, Route
+from bridge.records.transactions import Counters, Stamp, TransactionTracker
+from bridge.tables.schema import TableName
 
 
 def check_change(route: Route, change: Change) -> None:
@@ -30,6 +33,22 @@ class Rejected(NamedTuple):
     error: DataError
 
 
+class Touched(NamedTuple):
+    """A row that a change has replaced, on a watched route whose batches do not show it."""
+
+    route: Route
+    key: bytes | None
+    # The row as it is now, if an output has left the change out and so still needs the row from a snapshot.
+    skipped: Row | None
+
+
+class _Placed(NamedTuple):
+    to: Destination
+    record: Record
+    topic: str
+    partition: int
+
+
 class RecordWriter:
     """Writes decoded rows, truncates and messages into `buffer`. A row that raises has written nothing."""
 
@@ -37,58 +56,76 @@ class RecordWriter:
         self.transactions = TransactionTracker()
         self.buffer = BatchBuffer()
         self.rejected: list[Rejected] = []
+        self.touched: list[Touched] = []
 
     def take_rejected(self) -> list[Rejected]:
         rejected, self.rejected = self.rejected, []
         return rejected
 
+    def take_touched(self) -> list[Touched]:
+        touched, self.touched = self.touched, []
+        return touched
+
     def write_change(self, route: Route, change: Change, now_us: int) -> None:
-        self.transactions.require_transaction("a row")
+        begin = self.transactions.require_transaction("a row")
         check_change(route, change)
         if self.transactions.muted:
             return
+        whole = change
+        if route.reread and change.new and UNCHANGED in change.new:
+            whole = replace(change, new=route.reread(_completed(change.new, change.old), begin.xid))
+
+        def encode(output: Output, stamp: Stamp) -> list[Record]:
+            return output.encoder.change(whole if output.rereads else change, stamp)
+
         try:
-            self._write(
-                route, lambda encoder, stamp: encoder.change(change, stamp), change.lsn, "false", now_us
-            )
+            reached_all = self._write(route, encode, change.lsn, "false", now_us)
         except DataError as error:
             operation = "d" if change.new is None else "u" if isinstance(change, Update) else "c"
-            stamp = self.transactions.stamp("", change.lsn, "false", now_us)
+            stamp = self.transactions.stamp(Counters(""), change.lsn, "false", now_us)
             self._reject(Rejected(route, operation, change.old, change.new, stamp, error))
+            return
+        if route.watched and not route.is_plain:
+            self._note_touched(route, change, skipped=not reached_all)
 
     def write_snapshot_row(self, route: Route, row: Row, marker: str, now_us: int) -> None:
         lsn = None if marker == "incremental" else self.transactions.current.commit_lsn
         try:
-            self._write(route, lambda encoder, stamp: [encoder.snapshot_row(row, stamp)], lsn, marker, now_us)
-        except DataError as error:
-            self._reject(
-                Rejected(route, "r", None, row, self.transactions.stamp("", lsn, marker, now_us), error)
+            self._write(
+                route, lambda output, stamp: output.encoder.snapshot_row(row, stamp), lsn, marker, now_us
             )
+        except DataError as error:
+            stamp = self.transactions.stamp(Counters(""), lsn, marker, now_us)
+            self._reject(Rejected(route, "r", None, row, stamp, error))
 
     def write_truncate(self, route: Route, lsn: int, partitions: int, key: bytes | None, now_us: int) -> None:
-        """Every one of the topic's `partitions` gets the record."""
+        """Every one of the topic's `partitions` gets the record, with `key` unless it has its own."""
         marker = "false" if self.transactions.transaction else "true"
         for output in route.outputs:
-            value = output.encoder.truncate(self.transactions.stamp(output.topic, lsn, marker, now_us))
-            self.transactions.count(output.topic)
-            for partition in range(partitions):
-                self.buffer.batch(route.table, output.topic, partition).append(key, value)
-            self.buffer.batch(route.table, output.topic, 0).count("t")
+            to = output.to
+            for record in output.encoder.truncate(self.transactions.stamp(to.counters, lsn, marker, now_us)):
+                topic, spread = _topic_of(to, record)
+                self.transactions.count(to.counters)
+                for partition in range(partitions if topic == to.topic else spread):
+                    batch = self.buffer.batch(route.table, topic, partition)
+                    batch.append(record.key or key, record.value, record.headers, record.timestamp_ms)
+                    if partition == 0:
+                        batch.count("t")
 
-    def write_message(self, message: Message, topic: str, encoder: MessageEncoder, now_us: int) -> None:
-        transactions = self.transactions
-        if transactions.transaction:
-            stamp = transactions.stamp(topic, message.lsn, "false", now_us)
-            transactions.count(topic)
-        else:
-            # The message's LSN is where it ends, and the next commit may start right there.
-            stamp = Stamp(
-                message.lsn - 1, now_us, 0, transactions.end_lsn, None, message.lsn, "false", 1, 1, now_us
-            )
-        record = encoder.message(message, stamp)
-        batch = self.buffer.batch(None, topic, 0)
-        batch.append(record.key, record.value)
-        batch.count(record.operation)
+    def write_message(self, message: Message, outputs: Iterable[MessageOutput], now_us: int) -> None:
+        transactions, lsn = self.transactions, message.lsn
+        # The message's LSN is where it ends, and the next commit may start right there.
+        loose = Stamp(lsn - 1, now_us, 0, transactions.end_lsn, None, lsn, "false", 1, 1, now_us)
+        is_numbered = transactions.transaction is not None
+        placed = []
+        for output in outputs:
+            stamp = transactions.stamp(output.to.counters, lsn, "false", now_us) if is_numbered else loose
+            placed += [_place(output.to, record) for record in output.encoder.message(message, stamp)]
+        self._append(None, placed, is_numbered=is_numbered)
+
+    def write_notice(self, to: Destination, record: Record) -> None:
+        """For a heartbeat or a transaction's boundary, which belong to no table and take no number."""
+        self._append(None, [_place(to, record)], is_numbered=False)
 
     def _reject(self, rejected: Rejected) -> None:
         if rejected.route.dead_letters_above is None:
@@ -97,29 +134,77 @@ class RecordWriter:
         # A new error, because the traceback of the old one keeps the encoded row in memory.
         self.rejected.append(rejected._replace(error=DataError(rejected.error.cause)))
 
+    def _note_touched(self, route: Route, change: Change, *, skipped: bool) -> None:
+        new = change.new and _completed(change.new, change.old)
+        # A key that cannot be encoded matches no row of a chunk.
+        with suppress(DataError):
+            key = route.key(new) if new else None
+            if change.old and (old_key := route.key(change.old)) != key:
+                self.touched.append(Touched(route, old_key, None))
+            if new:
+                self.touched.append(Touched(route, key, new if skipped else None))
+
     def _write(
         self,
         route: Route,
-        encode: Callable[[Encoder, Stamp], list[Record]],
+        encode: Callable[[Output, Stamp], list[Record]],
         lsn: int | None,
         marker: str,
         now_us: int,
-    ) -> None:
-        encoded: list[tuple[Output, Record]] = []
+    ) -> bool:
+        """Whether every output got a record."""
+        placed: list[_Placed] = []
+        reached_all = True
         for output in route.outputs:
-            stamp = self.transactions.stamp(output.topic, lsn, marker, now_us)
-            stamp = stamp._replace(total_order=stamp.total_order + len(encoded))
-            encoded += [(output, record) for record in encode(output.encoder, stamp)]
-        size = max(
-            (record_size(record.key, record.value, record.headers) for _, record in encoded), default=0
+            records = encode(output, self.transactions.stamp(output.to.counters, lsn, marker, now_us))
+            reached_all = reached_all and bool(records)
+            placed += [_place(output.to, record) for record in records]
+        if route.dead_letters_above is not None:
+            sizes = (record_size(one.record.key, one.record.value, one.record.headers) for one in placed)
+            if (size := max(sizes, default=0)) > route.dead_letters_above:
+                size, limit = size + RECORD_OVERHEAD, route.dead_letters_above + RECORD_OVERHEAD
+                raise DataError(f"The record takes {size} bytes, and the limit is {limit}.")
+        self._append(route.table, placed, is_numbered=True)
+        return reached_all
+
+    def _append(self, table: TableName | None, placed: list[_Placed], *, is_numbered: bool) -> None:
+        for to, record, topic, partition in placed:
+            batch = self.buffer.batch(table, topic, partition)
+            batch.append(record.key, record.value, record.headers, record.timestamp_ms)
+            if record.operation != TOMBSTONE:
+                batch.count(record.operation)
+                if is_numbered:
+                    self.transactions.count(to.counters)
+
+
+def _completed(new: Row, old: Row | None) -> Row:
+    return tuple(was or now if now is UNCHANGED else now for now, was in zip(new, old or new, strict=True))
+
+
+def _topic_of(to: Destination, record: Record) -> tuple[str, int]:
+    """The record's topic, and how many partitions its keys are spread over."""
+    if record.topic in (None, to.topic) and to.topic:
+        return to.topic, to.partitions
+    if record.topic is None or to.admit is None:
+        raise DataError(f"A record of the output {to.name} has no topic.", "Set the output's `topic`.")
+    return record.topic, to.admit(record.topic)
+
+
+def _place(to: Destination, record: Record) -> _Placed:
+    topic, partitions = _topic_of(to, record)
+    if record.timestamp_ms is not None and not 0 < record.timestamp_ms < 1 << 63:
+        raise DataError(
+            f"A record for {topic} has the timestamp {record.timestamp_ms}, and Kafka takes only times after 1970.",
+            "Nothing was lost. Take the record's time from another column, or from none.",
         )
-        if route.dead_letters_above is not None and size > route.dead_letters_above:
-            size, limit = size + RECORD_OVERHEAD, route.dead_letters_above + RECORD_OVERHEAD
-            raise DataError(f"The record takes {size} bytes, and the limit is {limit}.")
-        for output, record in encoded:
-            self.transactions.count(output.topic)
-            batch = self.buffer.batch(route.table, output.topic, partition_for(record.key, output.partitions))
-            batch.append(record.key, record.value, record.headers)
-            batch.count(record.operation)
-            if record.operation == "d" and record.key is not None:
-                batch.append(record.key, None, record.headers)
+    if record.partition is None:
+        return _Placed(to, record, topic, partition_for(record.key, partitions))
+    if to.admit and topic == to.topic:
+        # The topic may have grown since its keys were spread.
+        partitions = to.admit(topic)
+    if not 0 <= record.partition < partitions:
+        raise DataError(
+            f"A record asks for partition {record.partition} of {topic}, which has {partitions}.",
+            "Nothing was lost. Add partitions to the topic, or choose the partition otherwise.",
+        )
+    return _Placed(to, record, topic, record.partition)

@@ -26,6 +26,8 @@ from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
 from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.schemas import avro_schemas, message_schemas
 from bridge.records.batch import partition_for
+from bridge.records.routes import Destination, MessageOutput
+from bridge.records.transactions import Counters
 from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.codec import Overflow
 from bridge.records.writer import RecordWriter
@@ -342,14 +344,12 @@ def test_snapshot_rows(rig):
 
 
 def test_logical_messages(rig):
-    options, _transcoder = items().options, rig.transcoder
-    rig.writer.write_message(
-        Message(False, 700, "outside", b"\xff"), "shop.message", AvroMessageEncoder(options, 1, 2), NOW
-    )
+    options = items().options
+    to = Destination("main", "shop.message", 1, Counters("shop.message"))
+    outputs = [MessageOutput(to, AvroMessageEncoder(options, 1, 2))]
+    rig.writer.write_message(Message(False, 700, "outside", b"\xff"), outputs, NOW)
     rig.feed(BEGIN)
-    rig.writer.write_message(
-        Message(True, 900, "inside", b""), "shop.message", AvroMessageEncoder(options, 1, 2), NOW
-    )
+    rig.writer.write_message(Message(True, 900, "inside", b""), outputs, NOW)
     (batch,) = rig.drain()
     key_schema, value_schema = message_schemas(options)
     keys = [ApacheReader(key_schema, 1).read(key) for key in batch.keys]

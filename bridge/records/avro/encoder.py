@@ -8,8 +8,8 @@ from bridge.records.avro.rows import Image
 from bridge.records.avro.schemas import message_schemas
 from bridge.records.avro.writer import AvroWriter
 from bridge.records.batch import Headers
-from bridge.records.routes import Output, Record, Route
-from bridge.records.transactions import Stamp
+from bridge.records.routes import TOMBSTONE, Destination, Output, Record, Route
+from bridge.records.transactions import Counters, Stamp
 from bridge.records.types.codec import Options
 from bridge.tables.schema import TableName
 
@@ -18,8 +18,15 @@ OLD_KEY_HEADER = "__debezium.oldkey"
 
 
 def avro_route(plan: RowPlan, *, watched: bool = False, dead_letters_above: int | None = None) -> Route:
-    output = Output(plan.topic, plan.partitions, AvroEncoder(plan))
-    return Route(plan.table, (output,), plan.wire_columns, plan.copy_formats, watched, dead_letters_above)
+    encoder = AvroEncoder(plan)
+    output = Output(Destination("main", plan.topic, plan.partitions, Counters(plan.topic)), encoder)
+    return Route(
+        plan.table, (output,), encoder, plan.wire_columns, plan.copy_formats, watched, dead_letters_above
+    )
+
+
+def _with_tombstone(delete: Record) -> list[Record]:
+    return [delete] if delete.key is None else [delete, Record(TOMBSTONE, delete.key, None, delete.headers)]
 
 
 class AvroEncoder:
@@ -34,7 +41,7 @@ class AvroEncoder:
     def change(self, change: Change, stamp: Stamp) -> list[Record]:
         plan, old, key_only = self.plan, change.old, not change.old_is_whole
         if change.new is None:
-            return [] if old is None else [self._delete(old, key_only, stamp)]
+            return [] if old is None else _with_tombstone(self._delete(old, key_only, stamp))
         new = rows.completed(change.new, old)
         if old is not None and rows.identity_changed(plan, old, new, key_only=key_only):
             return self._key_change(old, new, key_only, stamp)
@@ -42,11 +49,11 @@ class AvroEncoder:
         before = None if old is None or key_only else rows.image_of(plan, old)
         return [self._record(operation, self.key(new), before, rows.image_of(plan, new), stamp)]
 
-    def snapshot_row(self, row: Row, stamp: Stamp) -> Record:
-        return self._record("r", self.key(row), None, rows.image_of(self.plan, row), stamp)
+    def snapshot_row(self, row: Row, stamp: Stamp) -> list[Record]:
+        return [self._record("r", self.key(row), None, rows.image_of(self.plan, row), stamp)]
 
-    def truncate(self, stamp: Stamp) -> bytes:
-        return self._record("t", None, None, None, stamp).value
+    def truncate(self, stamp: Stamp) -> list[Record]:
+        return [self._record("t", None, None, None, stamp)]
 
     def _delete(self, old: Row, key_only: bool, stamp: Stamp) -> Record:
         key = rows.key_of(self.plan, old, key_only=key_only)
@@ -60,7 +67,7 @@ class AvroEncoder:
         # A reader must fetch the values that PostgreSQL left out from the row under the old key.
         create = self._record("c", new_key, before if after.unchanged else None, after, stamp.following())
         return [
-            delete._replace(headers=self._key_header(NEW_KEY_HEADER, new, new_key)),
+            *_with_tombstone(delete._replace(headers=self._key_header(NEW_KEY_HEADER, new, new_key))),
             create._replace(headers=self._key_header(OLD_KEY_HEADER, old, old_key)),
         ]
 
@@ -91,7 +98,7 @@ class AvroMessageEncoder:
         self._keys = AvroWriter(schemas.key, header(key_schema_id))
         self._values = AvroWriter(schemas.value, header(value_schema_id))
 
-    def message(self, message: Message, stamp: Stamp) -> Record:
+    def message(self, message: Message, stamp: Stamp) -> list[Record]:
         value = {
             "op": "m",
             "ts_ms": stamp.now_us // 1000,
@@ -99,4 +106,4 @@ class AvroMessageEncoder:
             "transaction": envelope.transaction_block(stamp),
             "message": {"prefix": message.prefix, "content": message.content},
         }
-        return Record("m", self._keys.encode({"prefix": message.prefix}), self._values.encode(value))
+        return [Record("m", self._keys.encode({"prefix": message.prefix}), self._values.encode(value))]
