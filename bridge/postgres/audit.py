@@ -115,10 +115,10 @@ class Auditor:
     def _read_relations(self) -> list[Delivery]:
         version = self._connection.info.server_version
         memberships = memberships_sql(
-            self._catalog.plugin.name, version, relation="r.oid", feeds="%(feeds)s::name[]"
+            self._catalog.plugin.name, version, relation="r.oid", publications="%(publications)s::name[]"
         )
         rows = self._connection.execute(
-            _RELATIONS.format(memberships=memberships), {"feeds": self._catalog.publications}
+            _RELATIONS.format(memberships=memberships), {"publications": self._catalog.publications}
         )
         return [Delivery(oid, tuple(listed), *rest) for oid, listed, *rest in rows if listed]
 

@@ -29,7 +29,7 @@ _PUBLICATIONS = """to_json(ARRAY({lineage}
         SELECT (SELECT CASE WHEN tie IS NULL THEN 'table.' ELSE 'ancestor.' END || oid
                 FROM pg_publication_rel WHERE prrelid = lineage.id AND prpubid = pub.oid) FROM lineage
         {by_schema}) place(version)
-    WHERE pub.pubname = ANY ({feeds}) AND pub.pubinsert AND place.version IS NOT NULL ORDER BY 1))"""
+    WHERE pub.pubname = ANY ({publications}) AND pub.pubinsert AND place.version IS NOT NULL ORDER BY 1))"""
 
 # Moving a table to another schema rewrites this dependency, and nothing else does.
 _BY_SCHEMA = """UNION ALL
@@ -48,16 +48,16 @@ _SETS = """to_json(ARRAY({lineage}
                                  AND tg.tgfoid = 'pglogical.queue_truncate'::regproc), 'missing'))
     FROM pglogical.replication_set rs
     JOIN pglogical.replication_set_table listed ON listed.set_id = rs.set_id AND listed.set_reloid = {relation}
-    WHERE rs.set_name = ANY ({feeds}) AND rs.replicate_insert ORDER BY 1))"""
+    WHERE rs.set_name = ANY ({publications}) AND rs.replicate_insert ORDER BY 1))"""
 
 
-def memberships_sql(plugin: str, version: int, *, relation: str, feeds: str) -> str:
-    """An expression for a JSON array. `relation` is SQL for an oid, and `feeds` for an array of names."""
+def memberships_sql(plugin: str, version: int, *, relation: str, publications: str) -> str:
+    """An expression for a JSON array. `relation` is SQL for an oid, and `publications` for an array of names."""
     return (_SETS if plugin == "pglogical" else _PUBLICATIONS).format(
         lineage=_LINEAGE.format(relation=relation),
         ties=_TIES,
         relation=relation,
-        feeds=feeds,
+        publications=publications,
         by_schema=_BY_SCHEMA if version >= SCHEMA_PUBLICATIONS else "",
         generated="CASE WHEN pub.pubgencols = 's' THEN 'stored' END"
         if version >= _GENERATED_COLUMNS

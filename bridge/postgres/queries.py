@@ -43,17 +43,17 @@ def _tree(plugin: Plugin, version: int, table: str, publication_names: str, with
         "WHERE s.pnpubid = p.oid AND a.oid = ANY (r.lineage))"
     )
     publications = _fill(
-        f"feeds_{plugin.name}",
-        feed_names=publication_names,
+        f"publications_{plugin.name}",
+        publication_names=publication_names,
         row_filter="pg_get_expr(m.prqual, m.prrelid)" if detailed else "NULL::text",
         column_list="m.prattrs::int2[]" if detailed else "NULL::int2[]",
         by_schema=by_schema if detailed else "false",
     )
-    return _fill("tree", table=table, feeds=publications, with_children=with_children)
+    return _fill("tree", table=table, publications=publications, with_children=with_children)
 
 
 def _leaves(plugin: Plugin, version: int, publication_names: str, measure: str) -> str:
-    memberships = memberships_sql(plugin.name, version, relation="r.oid", feeds=publication_names)
+    memberships = memberships_sql(plugin.name, version, relation="r.oid", publications=publication_names)
     return _fill("leaves", measure=measure, bounds=_fill("bounds"), memberships=memberships)
 
 
@@ -78,7 +78,7 @@ def describe_tables(plugin: Plugin, version: int) -> str:
         plugin,
         version,
         "wanted.id",
-        "%(feeds)s::name[]",
+        "%(publications)s::name[]",
         "%(measure)s",
         "wanted.id = ANY (%(parents)s::oid[])",
     )
@@ -136,7 +136,7 @@ def install(version: int, *, for_pglogical: bool) -> str:
 
 def _for_ordinary_tables(version: int) -> dict[str, str]:
     parts = {
-        f"memberships_{name}": memberships_sql(name, version, relation="wanted", feeds="bridge.feeds")
+        f"memberships_{name}": memberships_sql(name, version, relation="wanted", publications="bridge.feeds")
         for name in PLUGINS
     }
     detailed = version >= _PUBLICATION_DETAILS

@@ -58,7 +58,7 @@ class SystemCatalog:
         """Leaves out tables that no longer exist. `measure` also finds out which are empty."""
         query = queries.describe_tables(self.plugin, self._version)
         common = {
-            "feeds": self.publications,
+            "publications": self.publications,
             "measure": measure,
             "parents": list(set(self._roots().values())),
         }

@@ -35,7 +35,7 @@ class Audit:
 
 class _Membership(NamedTuple):
     carries: str
-    feed: str
+    publication: str
     place: str
     truncate_trigger: str = ""
 
@@ -73,7 +73,12 @@ def interruption(old: Delivery | None, new: Delivery, audit: Audit, *, lapsed: b
     before, now = _parse(old), _parse(new)
     # With no membership left that carries updates, the table is insert-only or refused.
     now = [one for one in now if one.carries == "all"] or now
-    kept = [(one, other) for one in before for other in now if _is_same_feed(one.feed, other.feed)]
+    kept = [
+        (one, other)
+        for one in before
+        for other in now
+        if _is_same_publication(one.publication, other.publication)
+    ]
     narrowed = all(one.carries == "inserts" for one in now) and any(one.carries == "all" for one in before)
     if not kept and not narrowed:
         return "its publication or replication set was altered or made again"
@@ -92,7 +97,7 @@ def _parse(delivery: Delivery) -> list[_Membership]:
     return [_Membership(*text.split()) for text in delivery.memberships]
 
 
-def _is_same_feed(old: str, new: str) -> bool:
+def _is_same_publication(old: str, new: str) -> bool:
     """Turning on `publish_generated_columns`, which an upgrade to PostgreSQL 18 calls for, loses nothing."""
     widened = new.endswith(".stored") and not old.endswith(".stored")
     return old == new or (widened and old.partition(".")[0] == new.partition(".")[0])

@@ -6,8 +6,8 @@ SELECT json_build_object(
     'name', c.relname,
     'partitioned', c.relkind = 'p',
     'key', c.key,
-    'via_root', c.relkind = 'p' AND EXISTS (SELECT FROM feeds WHERE via_root),
-    'row_filter', (SELECT min(row_filter) FROM feeds),
+    'via_root', c.relkind = 'p' AND EXISTS (SELECT FROM publications WHERE via_root),
+    'row_filter', (SELECT min(row_filter) FROM publications),
     'types', @types@,
     'columns', (
         SELECT json_agg(json_build_object(
@@ -23,7 +23,7 @@ SELECT json_build_object(
             'missing_value', CASE WHEN older.lack_it AND (c.relkind = 'p' OR NOT EXISTS (SELECT FROM tree OFFSET 1)) THEN
                 @missing_value@ END,
             'streamed', NOT EXISTS (
-                SELECT FROM feeds WHERE CASE WHEN listed IS NOT NULL THEN a.attname <> ALL (listed)
+                SELECT FROM publications WHERE CASE WHEN listed IS NOT NULL THEN a.attname <> ALL (listed)
                                              ELSE a.attgenerated <> '' AND NOT (a.attgenerated = 's' AND generated) END),
             'stamp', json_build_array(a.xmin::text::int8, coalesce(d.oid::int8, 0))
         ) ORDER BY a.attnum)

@@ -26,9 +26,9 @@ WITH RECURSIVE tree(oid, lineage) AS (
         WHERE proname = concat_ws('_', 'lent', to_regnamespace('walbridge')::oid, r.oid)::name
           AND pronamespace = to_regnamespace('walbridge')
     ) END, r.relreplident::text) OFFSET 0) own(identity)
-), feeds AS (
-    @feeds@
+), publications AS (
+    @publications@
 ), published AS (
     SELECT relation, CASE WHEN bool_or(everything) THEN 'all' WHEN bool_or(inserts) THEN 'inserts' END AS changes
-    FROM feeds GROUP BY relation
+    FROM publications GROUP BY relation
 )

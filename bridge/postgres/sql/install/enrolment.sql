@@ -35,7 +35,10 @@ END $$;
 CREATE OR REPLACE FUNCTION walbridge.has_any_member(bridge walbridge.bridge, relations oid[]) RETURNS boolean
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF bridge.plugin = 'pgoutput' AND NOT walbridge.has_old_snapshot() THEN
+    IF bridge.plugin = 'pglogical' THEN
+        RETURN EXISTS (SELECT FROM pglogical.replication_set_table WHERE set_reloid = ANY (relations)
+                       AND set_id = ANY (ARRAY(SELECT set_id FROM pglogical.replication_set WHERE set_name = ANY (bridge.feeds))));
+    ELSIF NOT walbridge.has_old_snapshot() THEN
         RETURN EXISTS (SELECT FROM pg_publication_rel WHERE prrelid = ANY (relations)
                        AND (SELECT pubname FROM pg_publication WHERE oid = prpubid) = ANY (bridge.feeds));
     END IF;

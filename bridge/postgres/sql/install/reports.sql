@@ -9,6 +9,7 @@ DECLARE
     measured oid[] := locked;
     added oid[] := '{}';
     late regclass;
+    ordinary json;
 BEGIN
     -- A table that is not selected matters only if it was until now.
     IF wanted = 'nothing' AND by_trigger AND NOT (CASE WHEN bridge.manages_feeds THEN walbridge.has_any_member(bridge, locked)
@@ -31,9 +32,15 @@ BEGIN
     IF top <> root THEN
         PERFORM walbridge.tell(bridge, 'partitions', json_build_object(
             'root', root::int8, 'partitions', walbridge.describe_leaves(bridge, top, measured)));
+        RETURN;
+    END IF;
+    ordinary := walbridge.describe_ordinary(bridge, root);
+    IF ordinary IS NOT NULL AND root = ANY (locked) THEN
+        PERFORM walbridge.tell(bridge, 'table', json_build_object(
+            'table', ordinary, 'by_trigger', by_trigger, 'unlocked', '{}'::int8[]));
     ELSE
         PERFORM walbridge.tell(bridge, 'table', json_build_object(
-            'table', coalesce(walbridge.describe_ordinary(bridge, root), walbridge.describe_table(bridge, root, measured)),
+            'table', coalesce(ordinary, walbridge.describe_table(bridge, root, measured)),
             'by_trigger', by_trigger,
             'unlocked', ARRAY(SELECT id FROM unnest(walbridge.family(root)) id WHERE walbridge.root_for(bridge, id) = root
                               EXCEPT SELECT unnest(locked))::int8[]));
@@ -118,6 +125,19 @@ BEGIN
     END IF;
 END $$;
 
+-- Whether a table that has just been made concerns no bridge.
+CREATE OR REPLACE FUNCTION walbridge.is_unwanted(relation oid) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    bridge walbridge.bridge;
+BEGIN
+    FOREACH bridge IN ARRAY walbridge.registered() LOOP
+        IF NOT bridge.manages_feeds OR walbridge.wanted(bridge, walbridge.root_for(bridge, relation)) <> 'nothing' THEN
+            RETURN false;
+        END IF;
+    END LOOP;
+    RETURN true;
+END $$;
+
 -- Reports the relations that a statement names, and the tables that it altered with them.
 CREATE OR REPLACE FUNCTION walbridge.report_relations(named oid[], is_new boolean, may_move boolean) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -128,6 +148,7 @@ DECLARE
 BEGIN
     FOREACH relation IN ARRAY named LOOP
         CONTINUE WHEN walbridge.root_of(relation) <> relation AND walbridge.root_of(relation) = ANY (named);
+        CONTINUE WHEN is_new AND walbridge.is_unwanted(relation);
         -- With an old snapshot, a table may show twice or not at all.
         SELECT relkind, reltype, relhassubclass INTO class FROM pg_class WHERE oid = relation;
         IF class.relkind = 'p' AND NOT is_new OR class.relkind IS NULL AND walbridge.is_table(relation) THEN

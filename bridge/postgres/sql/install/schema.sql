@@ -17,7 +17,7 @@ BEGIN
             name text,
             sealed_id text,
             plugin text,
-            -- The publications or replication sets: for all changes, then for inserts only.
+            -- `feeds` is format 1's word for the publications or replication sets: for all changes, then for inserts only.
             feeds name[],
             -- False where someone else maintains the publication.
             manages_feeds boolean,

@@ -38,7 +38,9 @@ DECLARE
     relation oid;
 BEGIN
     PERFORM walbridge.tell_all('dropped', json_build_object('ids', dropped::int8[]));
-    PERFORM walbridge.end_loan(id, true) FROM unnest(dropped) id;
+    FOREACH relation IN ARRAY dropped LOOP
+        PERFORM walbridge.end_loan(relation, true);
+    END LOOP;
     FOREACH bridge IN ARRAY walbridge.registered() LOOP
         -- Under SERIALIZABLE that is left to the bridge: see walbridge.claim.
         CONTINUE WHEN bridge.plugin <> 'pglogical' OR current_setting('transaction_isolation') = 'serializable';
@@ -58,20 +60,22 @@ DECLARE
     dropped oid[];
     altered oid[];
     lost_index boolean;
+    lost_constraint boolean;
+    locked oid;
 BEGIN
     IF TG_TAG = 'ALTER PUBLICATION' OR walbridge.is_own_statement() THEN
         RETURN;
     END IF;
     -- on_ddl follows an ALTER TABLE, and reports the columns that it dropped.
     SELECT array_agg(objid) FILTER (WHERE object_type IN ('table', 'foreign table')),
-           array_agg(DISTINCT objid) FILTER (WHERE classid = 'pg_class'::regclass AND objsubid > 0 AND TG_TAG <> 'ALTER TABLE'),
-           bool_or(object_type = 'index')
-    INTO dropped, altered, lost_index
+           array_agg(objid) FILTER (WHERE classid = 'pg_class'::regclass AND objsubid > 0 AND TG_TAG <> 'ALTER TABLE'),
+           bool_or(object_type = 'index'), bool_or(object_type = 'table constraint')
+    INTO dropped, altered, lost_index, lost_constraint
     FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary;
     IF dropped IS NOT NULL THEN
         PERFORM walbridge.report_dropped(dropped);
     END IF;
-    IF lost_index AND TG_TAG <> 'DROP TABLE' THEN
+    IF lost_index AND lost_constraint AND TG_TAG <> 'DROP TABLE' THEN
         -- A key that goes leaves no catalog row behind, so on_ddl could take that for an earlier ATTACH PARTITION.
         altered := altered || ARRAY(
             SELECT DISTINCT c.oid FROM pg_event_trigger_dropped_objects() gone
@@ -82,14 +86,18 @@ BEGIN
     END IF;
     IF lost_index AND TG_TAG NOT IN ('DROP TABLE', 'ALTER TABLE') THEN
         -- Which table a dropped index was on is no longer recorded, but the statement has locked it.
-        altered := altered || ARRAY(
-            SELECT DISTINCT id FROM unnest((walbridge.own_locks()).against_ddl) id
-            WHERE CASE WHEN walbridge.has_old_snapshot() AND walbridge.is_table(id)
-                            OR (SELECT bool_or(relreplident = 'i') FROM pg_class WHERE oid = id)
-                       THEN pg_get_replica_identity_index(id) IS NULL END);
+        FOR locked IN SELECT relation FROM pg_lock_status() WHERE pid = pg_backend_pid() AND locktype = 'relation'
+                      AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock') LOOP
+            IF walbridge.has_old_snapshot() AND walbridge.is_table(locked)
+               OR EXISTS (SELECT FROM pg_class WHERE oid = locked AND relreplident = 'i') THEN
+                IF pg_get_replica_identity_index(locked) IS NULL THEN
+                    altered := altered || locked;
+                END IF;
+            END IF;
+        END LOOP;
     END IF;
     IF altered <> '{}' THEN
-        PERFORM walbridge.report_relations(altered, false, false);
+        PERFORM walbridge.report_relations(ARRAY(SELECT DISTINCT unnest(altered) ORDER BY 1), false, false);
     END IF;
 EXCEPTION WHEN OTHERS THEN
     RAISE LOG 'walbridge could not report %: %', TG_TAG, SQLERRM;

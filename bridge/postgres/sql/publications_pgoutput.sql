@@ -10,5 +10,5 @@ CROSS JOIN relations r
 LEFT JOIN LATERAL (
     SELECT * FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = ANY (r.lineage)
     ORDER BY array_position(r.lineage, prrelid) LIMIT 1) m ON true
-WHERE p.pubname = ANY (@feed_names@) AND r.relkind = 'r' AND r.relpersistence = 'p'
+WHERE p.pubname = ANY (@publication_names@) AND r.relkind = 'r' AND r.relpersistence = 'p'
   AND (p.puballtables OR m.prrelid IS NOT NULL OR @by_schema@)

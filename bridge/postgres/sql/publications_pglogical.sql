@@ -4,4 +4,4 @@ SELECT r.oid AS relation, s.replicate_update AND s.replicate_delete AS everythin
 FROM pglogical.replication_set s
 JOIN relations r ON EXISTS (
     SELECT FROM pglogical.replication_set_table t WHERE t.set_id = s.set_id AND t.set_reloid = r.oid OFFSET 0)
-WHERE s.set_name = ANY (@feed_names@)
+WHERE s.set_name = ANY (@publication_names@)
