@@ -12,7 +12,7 @@ from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import choose_plugin, may_use_trigger
+from bridge.postgres.installation import check_publication_is_ours, choose_plugin, may_use_trigger
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
@@ -51,6 +51,8 @@ def drop(config: Config) -> None:
         checkpoint = connections.stored.checkpoint
         plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connections.control, config)
         capture = Capture(SystemCatalog(connections.control, config, plugin), config, "")
+        if checkpoint is None and not config.slot.startswith("walbridge_"):
+            _check_nothing_foreign(connections.control, capture)
         slots.drop_slot(connections.control, config.slot)
         capture.remove()
         if checkpoint and checkpoint.is_of(connections.server.system_id, connections.server.database):
@@ -58,6 +60,19 @@ def drop(config: Config) -> None:
             CommitWriter(config.name, connections.ports(capture), checkpoint).commit(
                 replace(checkpoint, phase="dropped"), [], []
             )
+
+
+def _check_nothing_foreign(connection: Connection, capture: Capture) -> None:
+    """Neither a checkpoint nor their names say that the slot and the publications are the bridge's."""
+    slot = capture.config.slot
+    if slots.find_slot(connection, slot):
+        raise SetupError(
+            f"Kafka has no record that the bridge {capture.config.name} made the slot {slot}, so it was left alone.",
+            f"If no other program reads it, run SELECT pg_drop_replication_slot('{slot}'); and then "
+            "`walbridge drop --yes`.",
+        )
+    if not capture.config.postgres.publication and capture.catalog.plugin.uses_pg_publication:
+        check_publication_is_ours(connection, capture.catalog.publications)
 
 
 def matching_tables(states: dict[TableName, TableState], patterns: list[str]) -> list[TableState]:

@@ -5,9 +5,10 @@ import subprocess
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from bridge.errors import GapError, SetupError
+from bridge.errors import ConfigError, GapError, SetupError
 from bridge.local.stack import PostgresServer
 from bridge.local.stack.account import server_account
+from bridge.runtime import admin
 from bridge.runtime.upgraded import accept_upgrade
 from tests.e2e.conftest import as_plain_owner
 from tests.support.hints import Hint
@@ -110,3 +111,23 @@ def test_pg_upgrade_needs_no_snapshot_and_then_generated_columns_are_sent(make_b
 
             leave_and_return(bridge, table)
             assert_mends(bridge, table)
+
+
+def test_drop_leaves_alone_what_the_bridge_never_made(make_bridge):
+    bridge = make_bridge("pgoutput")
+    name = f"theirs_{bridge.config.slot}"
+    bridge.configure(postgres={"slot": name})
+    bridge.sql(
+        f"CREATE PUBLICATION {name}", f"SELECT pg_create_logical_replication_slot('{name}', 'pgoutput')"
+    )
+    left = f"""SELECT (SELECT count(*) FROM pg_replication_slots WHERE slot_name = '{name}'),
+                      (SELECT count(*) FROM pg_publication)"""
+    with pytest.raises(SetupError) as refusal:
+        admin.drop(bridge.config)
+    assert bridge.sql(left) == [(1, 1)]
+
+    hint = Hint("Kafka has no record that the bridge {} made the slot")
+    hint.follow(bridge, refusal, only="SELECT")
+    with pytest.raises(ConfigError, match="exists already"):
+        admin.drop(bridge.config)
+    assert bridge.sql(left) == [(0, 1)]
