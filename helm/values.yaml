@@ -20,6 +20,10 @@ secrets: {}
 #   ca.pem: {name: company-ca, key: ca.crt}
 files: {}
 
+# Python modules for `transform`, by name. Each appears beside the configuration as <name>.py.
+#   helm install ... --set-file hooks.shop_hooks=shop_hooks.py
+hooks: {}
+
 # More environment variables, in Kubernetes' form.
 env: []
 

@@ -37,6 +37,7 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
                 settings[name].setdefault(key, str(field.default))
         if isinstance(settings.get(name), dict):
             _resolve_files(settings[name], name, section, file.absolute().parent)
+    _resolve_output_files(settings, file.absolute().parent)
     _resolve_kafka_files(settings, file.absolute().parent)
     _resolve_catalog_secrets(settings, file.absolute().parent)
     try:
@@ -103,6 +104,14 @@ def _resolve_files(table: dict[str, Any], name: str, section: type[BaseModel], f
             table[key] = folder / os.path.expanduser(table[key])
     for key in secret_keys(section):
         resolve_secret(table, name, key, folder)
+
+
+def _resolve_output_files(settings: dict[str, Any], folder: Path) -> None:
+    outputs = settings.get("outputs")
+    for output in outputs if isinstance(outputs, list) else ():
+        if isinstance(output, dict):
+            output.setdefault("transform_folder", ".")
+            _resolve_files(output, "outputs", OutputConfig, folder)
 
 
 def _resolve_kafka_files(settings: dict[str, Any], folder: Path) -> None:

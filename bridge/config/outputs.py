@@ -1,5 +1,6 @@
 """The keys of an output: `[format]`, which is the main one, and each `[[outputs]]`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -119,6 +120,9 @@ class OutputConfig(Section):
     )
     transform: Hook | None = Field(
         None, description="A Python function from one change to no, one or several records."
+    )
+    transform_folder: Path = Field(
+        Path(), description="Where the module of `transform` is looked for, before the installed packages."
     )
     topic: Text | None = Field(
         None,

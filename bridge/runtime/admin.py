@@ -18,6 +18,7 @@ from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.runtime.connections import open_connections
 from bridge.runtime.database import LeaderDatabase
+from bridge.runtime.hooks import load_hooks
 from bridge.runtime.prepare import Handover
 from bridge.runtime.process import ProcessState
 from bridge.tables.lifecycle import Status
@@ -28,6 +29,7 @@ from bridge.tables.state import TableState
 
 def initialize(config: Config, handover: Handover | None = None) -> bool:
     """False if it had been done before. A running bridge is left undisturbed."""
+    load_hooks(config)
     with closing(connect(config)) as connection:
         slots.check_wal_level(connection)
         checkpoint, _ = read_state(config)

@@ -3,7 +3,7 @@
 {{- $bridges := dict -}}
 {{- $taken := dict -}}
 {{- range $key, $own := .Values.bridges -}}
-  {{- $shared := pick $.Values "config" "secrets" "files" "env" "standby" "resources" "mirror" | deepCopy -}}
+  {{- $shared := pick $.Values "config" "secrets" "files" "hooks" "env" "standby" "resources" "mirror" | deepCopy -}}
   {{- $bridge := mergeOverwrite $shared (deepCopy $own) -}}
   {{- $config := merge $bridge.config (dict "name" $key "monitor" dict "mirror" dict) -}}
   {{- include "walbridge.refuseSecrets" $config -}}
@@ -16,7 +16,13 @@
     {{- $_ := set $taken $claim $key -}}
   {{- end -}}
 
-  {{- range $path := list "postgres.dsn" "kafka.bootstrap_servers" "registry.url" -}}
+  {{- $required := list "postgres.dsn" "kafka.bootstrap_servers" -}}
+  {{- range $output := prepend (default list $config.outputs) (default dict $config.format) -}}
+    {{- if has "avro" (list (default "avro" $output.encoding) $output.key_encoding) -}}
+      {{- $required = append $required "registry.url" -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $path := $required -}}
     {{- $part := splitList "." $path -}}
     {{- if not (or (dig (first $part) (last $part) "" $config) (hasKey $bridge.secrets $path)) -}}
       {{- fail (printf "bridges.%s needs config.%s." $key $path) -}}
@@ -45,7 +51,7 @@
 
 {{/* The messages name the key and never its value. */}}
 {{- define "walbridge.refuseSecrets" -}}
-{{- range $section, $settings := omit . "name" -}}
+{{- range $section, $settings := omit . "name" "outputs" -}}
   {{- range $key, $value := $settings -}}
     {{- $inText := and (kindIs "string" $value) (regexMatch `password\s*=|://[^/@]*:[^/@]*@` (toString $value)) -}}
     {{- if or $inText (regexMatch "(password|token|secret|hash_key|signing_key)$" $key) -}}
@@ -65,19 +71,26 @@
 {{/* Helm's toToml would write 604800000 as a float, which Kafka refuses. JSON's scalars and lists are TOML too. */}}
 {{- define "walbridge.toml" -}}
 name = {{ toJson .name }}
-{{- range $section, $settings := omit . "name" }}
+{{- range $section, $settings := omit . "name" "outputs" }}
 {{- if $settings }}
 
 [{{ $section }}]
-{{- range $key, $value := $settings }}
-{{- if kindIs "map" $value }}
-{{- range $name, $entry := $value }}
-{{ $key }}.{{ toJson $name }} = {{ toJson $entry }}
+{{- range $key, $value := $settings }}{{ include "walbridge.tomlKey" (list $key $value) }}{{ end }}
 {{- end }}
+{{- end }}
+{{- range $output := .outputs }}
+
+[[outputs]]
+{{- range $key, $value := $output }}{{ include "walbridge.tomlKey" (list $key $value) }}{{ end }}
+{{- end }}
+{{- end -}}
+
+{{/* Takes a key and its value. A map, however deep, becomes a line with a dotted key for each entry. */}}
+{{- define "walbridge.tomlKey" -}}
+{{- $key := first . -}}
+{{- if kindIs "map" (last .) }}
+{{- range $name, $entry := last . }}{{ include "walbridge.tomlKey" (list (printf "%s.%s" $key (toJson $name)) $entry) }}{{ end }}
 {{- else }}
-{{ $key }} = {{ toJson $value }}
-{{- end }}
-{{- end }}
-{{- end }}
+{{ $key }} = {{ toJson (last .) }}
 {{- end }}
 {{- end -}}

@@ -4,6 +4,9 @@
 {{- $values := .root.Values -}}
 {{- $selector := include "walbridge.selector" (list .root .key .component) | fromYaml -}}
 {{- $checksum := dict "checksum/config" (include "walbridge.toml" .bridge.config | sha256sum) -}}
+{{- if and .bridge.hooks (eq .component "bridge") -}}
+{{- $_ := set $checksum "checksum/hooks" (toJson .bridge.hooks | sha256sum) -}}
+{{- end -}}
 labels: {{- merge $selector $values.podLabels | toYaml | nindent 2 }}
 annotations: {{- merge $checksum $values.podAnnotations | toYaml | nindent 2 }}
 {{- end -}}

@@ -11,6 +11,9 @@ metadata:
 data:
   walbridge.toml: |
     {{- include "walbridge.toml" $bridge.config | nindent 4 }}
+  {{- range $module, $source := $bridge.hooks }}
+  {{ $module }}.py: {{ toJson $source }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -6,6 +6,7 @@ import yaml
 from bridge import __version__
 from bridge.config import load_config
 from bridge.config.keys import secret_keys, sections
+from bridge.config.transform import load_hook
 from tests.deploy.chart import ONE_BRIDGE, PRODUCTION, mount_config, render, template
 from tests.deploy.tools import ROOT, program, run
 
@@ -47,6 +48,23 @@ def test_each_bridge_gets_its_own_configuration_over_the_shared_one(tmp_path):
     }
     assert replicas == {"cdc-orders": 2, "cdc-events": 1, "cdc-orders-mirror": 1}
     assert [name for kind, name in objects if kind == "PodDisruptionBudget"] == ["cdc-orders"]
+
+
+def test_outputs_and_their_hooks_reach_the_pod(tmp_path):
+    source = (ROOT / "examples/hooks/shop_hooks.py").read_text() + "\n# {{ é }}\t<&>\n"
+    outputs = [
+        {"name": "eu", "topic": "eu.{table}", "transform": "shop_hooks:european_orders"},
+        {"name": "events", "shape": "outbox", "outbox": {"headers": {"event.type": "type"}}},
+    ]
+    config = {"outputs": outputs, "format": {"shape": "flat", "flat": {"mask": {"token": ""}}}}
+    objects = render(ONE_BRIDGE, {"config": config, "hooks": {"shop_hooks": source}})
+    path = mount_config(objects, "cdc-shop", SECRETS, tmp_path)
+    main, eu, events = load_config(path, {}).all_outputs
+    assert (main.flat.mask, events.outbox.headers) == ({"token": ""}, {"event.type": "type"})
+    assert load_hook(eu.transform, eu.transform_folder).__name__ == "european_orders"
+    assert path.with_name("shop_hooks.py").read_text() == source
+    edited = render(ONE_BRIDGE, {"config": config, "hooks": {"shop_hooks": source + "#"}})
+    assert edited["Deployment", "cdc-shop"] != objects["Deployment", "cdc-shop"]
 
 
 def test_pods_can_log_in_with_an_iam_role(tmp_path):

@@ -4,6 +4,8 @@ import json
 import re
 import subprocess
 
+from bridge import hooks
+from bridge.hooks import testing
 from tests.support.bridge import ROOT
 from tests.support.releases import FIRST, Release, release
 
@@ -55,6 +57,28 @@ def test_commands_flags_keys_defaults_and_exported_names():
     then, now = (set(json.loads(one.python("-c", LIST_NAMES).stdout)) for one in (release(), Release(ROOT)))
     assert {"walbridge run --standby", "bridge.spark.Cut.incomplete", "[Kafka] partitions = 3"} <= then
     assert then - now == set()
+
+
+def test_the_names_of_hooks():
+    """The first release had none, so they are listed here."""
+    exported = {module.__name__: set(module.__all__) for module in (hooks, testing)}
+    assert exported["bridge.hooks"] >= {"UNCHANGED", "Avro", "Change", "Hook", "Record", "Result"}
+    assert exported["bridge.hooks.testing"] >= {
+        "run",
+        "insert",
+        "update",
+        "delete",
+        "snapshot_row",
+        "message",
+    }
+    address = "topic key headers partition timestamp_ms"
+    for kind, names in {
+        hooks.Avro: "schema value",
+        hooks.Record: f"value {address}",
+        hooks.Change: "op schema table before after before_is_whole primary_key commit_lsn commit_time row "
+        f"replace map_column as_delete where {address}",
+    }.items():
+        assert set(names.split()) <= {*dir(kind), *kind.__annotations__}
 
 
 def test_metrics_and_routes():

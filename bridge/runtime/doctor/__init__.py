@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bridge.config import Config
-from bridge.runtime.doctor import aftermath, database, lake, streams
+from bridge.runtime.doctor import aftermath, database, hooks, lake, streams
 from bridge.runtime.doctor.findings import Finding, grouped, guarded
 
 
@@ -13,6 +13,7 @@ def examine(config: Config) -> Iterator[tuple[str, Finding]]:
         "PostgreSQL": database.examine,
         "Kafka": streams.examine_kafka,
         "Registry": streams.examine_registry,
+        "Hooks": hooks.examine,
         "Bridge": aftermath.examine,
         "Spark": lake.examine,
     }

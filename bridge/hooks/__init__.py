@@ -1,0 +1,7 @@
+"""What a `transform` hook takes and returns. docs/hooks.md is the guide, and `bridge.hooks.testing` tests a hook."""
+
+from bridge.hooks.changes import UNCHANGED, Change
+from bridge.hooks.records import Avro, Record
+from bridge.hooks.results import Hook, Result
+
+__all__ = ["UNCHANGED", "Avro", "Change", "Hook", "Record", "Result"]
