@@ -17,7 +17,7 @@ ARG WALBRIDGE_EXTRAS=""
 # Where it cannot compile, the package falls back to Python. An image must not do that unnoticed.
 RUN python -m venv /opt/walbridge \
     && /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".${WALBRIDGE_EXTRAS:+[$WALBRIDGE_EXTRAS]}" \
-    && /opt/walbridge/bin/python -I -c "import bridge.records._compiled"
+    && /opt/walbridge/bin/python -I -c "import bridge.records._compiled, bridge.postgres._copy_data, bridge.kafka._enqueue"
 
 FROM build AS build-bridge
 # Only the local stack and its downloads need these.

@@ -12,12 +12,13 @@ setup(
     include_package_data=False,
     ext_modules=[
         Extension(
-            "bridge.records._compiled",
-            ["bridge/records/_compiled.pyx"],
-            depends=sorted(glob("bridge/records/*.pxi")),
+            name,
+            [name.replace(".", "/") + ".pyx"],
+            depends=sorted(glob(name.rpartition(".")[0].replace(".", "/") + "/*.pxi")),
             extra_compile_args=["-O3"],
-            # With no compiler the install still succeeds, and the Python transcoder takes over.
+            # With no compiler the install still succeeds, and the plain Python twins take over.
             optional=True,
         )
+        for name in ("bridge.records._compiled", "bridge.postgres._copy_data", "bridge.kafka._enqueue")
     ],
 )

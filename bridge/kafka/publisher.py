@@ -2,11 +2,8 @@
 
 import contextlib
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice, repeat
-from operator import length_hint
 from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -15,6 +12,7 @@ from bridge.errors import Unavailable
 from bridge.kafka.checkpoint import Range
 from bridge.kafka.clients import Clients
 from bridge.kafka.end_txn import DEBUG_CONTEXT, EndTxnLog
+from bridge.kafka.enqueue import enqueuer_for
 from bridge.kafka.pacing import BATCH_OVERHEAD, Pacer
 from bridge.kafka.topic_settings import STATE_RECORD_BYTES
 from bridge.records.batch import PartitionBatch
@@ -24,8 +22,6 @@ Result = TypeVar("Result")
 _QUEUE_BYTES = 24 << 20
 _BATCH_BYTES = 900_000
 _SLICE_SECONDS = 0.25
-# `produce` searches a list of all topics for each record. Past this many, `produce_batch` is the cheaper.
-_MANY_TOPICS = 100
 # The broker writes a commit's markers after answering. librdkafka waits 20 ms if it asks for more before that.
 _MARKER_SECONDS = 0.003
 # What librdkafka reports for a record in place of the broker's answer, such as INVALID_TIMESTAMP.
@@ -121,11 +117,10 @@ class Publisher:
         written.records += last + 1
         written.awaited += len(reported)
         self._topics.add(batch.topic)
-        produce_run = self._produce_batch if len(self._topics) > _MANY_TOPICS else self._produce_each
         position = 0
         for index in sorted(reported | batch.headers.keys() | batch.timestamps.keys()):
             while position < index:
-                position += produce_run(batch, position, index)
+                position += self._produce_run(batch, position, index)
                 if position < index:
                     # Refused. This way waits for room, or says why not.
                     self._produce(
@@ -220,28 +215,11 @@ class Publisher:
         self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
         self._pacer.flushed()
 
-    def _produce_each(self, batch: PartitionBatch, start: int, stop: int) -> int:
-        """How many were queued. The loop over records runs inside `map`, with no bytecode for each."""
-        keys = iter(batch.keys[start:stop])
-        values = islice(batch.values, start, stop)
+    def _produce_run(self, batch: PartitionBatch, start: int, stop: int) -> int:
         try:
-            deque(
-                map(self._producer.produce, repeat(batch.topic), values, keys, repeat(batch.partition)),
-                maxlen=0,
-            )
-        except (BufferError, KafkaException):
-            return stop - start - length_hint(keys) - 1
-        return stop - start
-
-    def _produce_batch(self, batch: PartitionBatch, start: int, stop: int) -> int:
-        """How many were queued. A full queue refuses all the rest; other errors leave a hole."""
-        pairs = zip(batch.keys[start:stop], batch.values[start:stop], strict=True)
-        records: list[dict[str, Any]] = [{"key": key, "value": value} for key, value in pairs]
-        queued = self._producer.produce_batch(batch.topic, records, batch.partition)
-        for record in records[:queued] if queued < len(records) else ():
-            if "_error" in record:
-                raise self._failure(record["_error"], f"publishing to {batch.topic}")
-        return queued
+            return enqueuer_for(len(self._topics))(self._producer, batch, start, stop)
+        except KafkaException as error:
+            raise self._failure(error.args[0], f"publishing to {batch.topic}") from None
 
     def _produce(
         self, topic: str, value: bytes | None, key: bytes | None, partition: int, extras: dict[str, Any]

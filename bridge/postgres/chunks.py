@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import replace
-from itertools import repeat
 from typing import Any
 
 import psycopg
@@ -11,6 +10,7 @@ from psycopg import pq
 
 from bridge.errors import ConfigError, SetupError, Unavailable
 from bridge.events import XID_MODULUS
+from bridge.postgres import copy_data
 from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
 from bridge.postgres.key_order import KeyComparer, names_an_object
@@ -182,19 +182,11 @@ class CopyChunk:
 
     def _read_piece(self) -> list[Any]:
         rows: list[Any] = []
-        keep, get = rows.append, self._connection.pgconn.get_copy_data
-        room = _PIECE_BYTES
-        for _ in repeat(None, _PIECE_ROWS):
-            size, data = get(1)
-            if size > 0:
-                # Unlike a view, a copy is of no interest to the garbage collector.
-                keep(data.tobytes())
-                if (room := room - size) <= 0:
-                    break
-            elif size == 0:
-                self._connection.await_input(0.2)
-                self._connection.pgconn.consume_input()
-            else:
-                self._copying = False
-                break
+        pgconn = self._connection.pgconn
+        status, room = copy_data.take(pgconn, rows, _PIECE_ROWS, _PIECE_BYTES)
+        while status == 0:
+            self._connection.await_input(0.2)
+            pgconn.consume_input()
+            status, room = copy_data.take(pgconn, rows, _PIECE_ROWS, room)
+        self._copying = status >= 0
         return rows

@@ -5,7 +5,6 @@ import select
 import struct
 import threading
 import time
-from itertools import repeat
 from typing import Any, NoReturn
 
 import psycopg
@@ -15,6 +14,7 @@ from bridge.errors import Unavailable
 from bridge.lsn import format_lsn, parse_lsn
 from bridge.pipeline.ports import StreamFormat
 from bridge.pipeline.recovery import Server
+from bridge.postgres import copy_data
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
 from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US
@@ -122,30 +122,20 @@ class ReplicationStream:
     def _take(self) -> list[Any]:
         """The frames that have arrived. An error is raised only once those before it have been taken."""
         frames: list[Any] = []
-        keep, get, consume = frames.append, self._pgconn.get_copy_data, self._pgconn.consume_input
         room = _READ_BYTES
         with self._lock:
             if self._ended:
                 self._raise_ending()
             try:
-                just_consumed = False
-                for _ in repeat(None, _READ_FRAMES):
-                    size, data = get(1)
-                    if size > 0:
-                        # Unlike a view, a copy is of no interest to the garbage collector.
-                        keep(data.tobytes())
-                        just_consumed = False
-                        if (room := room - size) <= 0:
-                            break
-                    elif size < 0:
-                        self._ended = True
+                status, room = copy_data.take(self._pgconn, frames, _READ_FRAMES, room)
+                while status == 0:
+                    held = len(frames)
+                    self._pgconn.consume_input()
+                    status, room = copy_data.take(self._pgconn, frames, _READ_FRAMES, room)
+                    if status == 0 and len(frames) == held:
+                        self._coalescer.emptied(held, _READ_BYTES - room)
                         break
-                    elif just_consumed:
-                        self._coalescer.emptied(len(frames), _READ_BYTES - room)
-                        break
-                    else:
-                        consume()
-                        just_consumed = True
+                self._ended = status < 0
             except psycopg.Error:
                 if not frames:
                     raise

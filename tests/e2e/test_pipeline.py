@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bridge.kafka import publisher
+from bridge.kafka import enqueue, publisher
 
 
 @pytest.mark.parametrize("values", ["binary", "text"])
@@ -118,9 +118,10 @@ def test_the_commands_of_a_first_day(bridge, plugin):
     assert [change["op"] for change in bridge.changes("t")[-2:]] == ["t", "r"]
 
 
-@pytest.mark.parametrize("many_topics", [0, 100], ids=["in batches", "one by one"])
-def test_a_full_producer_queue_loses_and_reorders_nothing(make_bridge, monkeypatch, many_topics):
-    monkeypatch.setattr(publisher, "_MANY_TOPICS", many_topics)
+@pytest.mark.parametrize("way", ["compiled", "together", "each"])
+def test_a_full_producer_queue_loses_and_reorders_nothing(make_bridge, monkeypatch, way):
+    chosen = enqueue.compiled_enqueuer() if way == "compiled" else getattr(enqueue, f"enqueue_{way}")
+    monkeypatch.setattr(publisher, "enqueuer_for", lambda _: chosen)
     bridge = make_bridge("pgoutput", kafka={"properties": {"queue.buffering.max.messages": 37}})
     bridge.sql("CREATE TABLE t (id int PRIMARY KEY)")
     bridge.catch_up()

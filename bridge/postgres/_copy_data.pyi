@@ -1,0 +1,3 @@
+def take_messages(
+    get_copy_data: int, free_memory: int, connection: int, messages: list[bytes], most: int, room: int
+) -> tuple[int, int]: ...
