@@ -83,10 +83,10 @@ class Fast(IntEnum):
     NUMERIC_TEXT = 14
     # Years 1 to 9999, to days since 1970-01-01.
     DATE = 15
-    # Times before 24:00, since midnight. For milliseconds, only whole ones are ordinary.
+    # Times before 24:00, since midnight. Milliseconds are rounded down.
     TIME_MICROS = 16
     TIME_MILLIS = 17
-    # Years 1 to 9999, since 1970-01-01 00:00. For milliseconds, only whole ones are ordinary.
+    # Years 1 to 9999, since 1970-01-01 00:00. Milliseconds are rounded down.
     TIMESTAMP_MICROS = 18
     TIMESTAMP_MILLIS = 19
     # As TIMESTAMP_MICROS; ordinary text ends in `+00`.
@@ -101,7 +101,7 @@ class Fast(IntEnum):
     # Values as for microseconds, of those that a long can hold.
     TIME_NANOS = 25
     TIMESTAMP_NANOS = 26
-    # Finite values of at most 15 digits, to the nearest double.
+    # Finite values, to the nearest double.
     NUMERIC_DOUBLE = 27
     # Finite values, to a string as PostgreSQL prints them. Ordinary ones have `scale` places, unless that is -1.
     DECIMAL_TEXT = 28

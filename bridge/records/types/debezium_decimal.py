@@ -1,7 +1,6 @@
 """`numeric` and `money` in the debezium profile."""
 
 import math
-from decimal import Decimal
 
 from bridge.records.types import connect, conversion
 from bridge.records.types.codec import Fast, Modes
@@ -29,7 +28,7 @@ def numeric(pg_type: PgType, modes: Modes) -> Conversion:
 
 def money(_: PgType, modes: Modes) -> Conversion:
     if modes.decimal == "double":
-        return Conversion("double", then(_money_as_numeric, _double), can_overflow=True, zero=0.0)
+        return Conversion("double", then(_money_as_numeric, _double), zero=0.0)
     if modes.decimal == "string":
         return Conversion("string", _money_as_numeric, zero="0.00")
     return conversion.money(connect.decimal(None, 2))
@@ -41,12 +40,12 @@ def _money_as_numeric(text: str) -> str:
 
 
 def _double(text: str) -> object:
-    """A double counts as exact if its shortest digits are the same number."""
-    parsed = numbers.parse_numeric(text)
-    if parsed is None:
+    """Rounding is what the mode asks for. Only a number that is too large is unfit."""
+    if numbers.parse_numeric(text) is None:
         return math.nan if text == "NaN" else float(text)
-    value = float(text)
-    return value if Decimal(repr(value)) == Decimal(text) else Unfit(value)
+    # Java's decimals have no negative zero.
+    value = float(text) + 0.0
+    return value if math.isfinite(value) else Unfit(value)
 
 
 def _string(places: int | None) -> Conversion:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from decimal import ROUND_DOWN, Decimal
 from typing import Any, NamedTuple
 
@@ -46,8 +45,8 @@ def time(pg_type: PgType, modes: Modes) -> Conversion:
     if modes.time == "isostring":
         return _spelled("IsoTime", _TIME, _iso_time, Fast.TIME_ISO)
     if modes.time == "connect":
-        counted = _counted(connect.logical("int", "Time", "time-millis"), _TIME, Fast.TIME_MILLIS, per=1000)
-        return replace(counted, can_overflow=not _in_milliseconds(pg_type))
+        schema = connect.logical("int", "Time", "time-millis")
+        return _counted(schema, _TIME, Fast.TIME_MILLIS, per=1000)
     if modes.time == "nanoseconds":
         return _counted(_named("long", "NanoTime"), _TIME, Fast.TIME_NANOS, times=1000)
     if modes.time == "adaptive" and _in_milliseconds(pg_type):
@@ -114,10 +113,9 @@ def _counted(
     def fit(value: float) -> object:
         if value in source.infinities:
             return Unfit(source.infinities[value])
-        count, lost = divmod(value * times, per)
-        if not -limit <= count < limit:
-            return Unfit()
-        return Unfit(count) if lost else count
+        # Only the mode `connect` meets fractions of a millisecond, and it asks for them to be dropped.
+        count = value * times // per
+        return count if -limit <= count < limit else Unfit()
 
     parse, read = then(source.parse, fit), then(source.read, fit)
     return Conversion(schema, parse, read, fast, can_overflow=bool(source.infinities), zero=0)
