@@ -231,6 +231,13 @@ class OutputConfig(Section):
             raise ValueError('`encoding = "text"` needs `shape = "outbox"` or a `transform`')
         if self.topic is not None:
             TopicTemplate.parse(self.topic, self.topic_regex, has_value=self.route_column is not None)
+        for regex, replacement in self.topic_rewrites:
+            try:
+                TopicTemplate.parse(replacement, regex)
+            except ValueError as error:
+                raise ValueError(str(error).replace("`topic`", "a replacement in `topic_rewrites`")) from None
+        if self.outbox.expand_json and self.profile == "native" and self.encoding != "json":
+            raise ValueError('`outbox.expand_json` needs `encoding = "json"` or `profile = "debezium"`')
         if not self.tables and not self.outbox.message_prefixes:
             raise ValueError("`tables` is empty, so the output would take nothing")
         return self

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 
+from bridge.config.outputs import OutputConfig
 from bridge.config.topic_template import NOT_IN_TOPIC, VALUE, TopicTemplate
 from bridge.errors import DataError, SetupError
 from bridge.kafka import formats
@@ -10,26 +11,45 @@ from bridge.records.names import LONGEST_TOPIC, collision_key, topic_name
 from bridge.records.types.codec import Options
 from bridge.tables.schema import TableName
 
+_OUTBOX_TOPIC = "outbox.event.{value}"
 _LONGEST_QUOTED = 80
 
 
 @dataclass(frozen=True)
 class TopicRule:
-    """One output's template, with what fills it."""
+    """One output's `topic` and `topic_rewrites`, with what fills them."""
 
-    template: TopicTemplate
     output: str
     options: Options
+    # None keeps `<name>.<schema>.<table>`, as an output does for a row whose `topic_column` is NULL.
+    by_table: TopicTemplate | None
+    by_value: TopicTemplate
+    rewrites: tuple[TopicTemplate, ...]
+
+    @classmethod
+    def of(cls, output: OutputConfig, options: Options) -> "TopicRule":
+        has_value = output.route_column is not None
+        default = TopicTemplate(_OUTBOX_TOPIC if output.shape == "outbox" else "{value}")
+        own = None
+        if output.topic is not None:
+            own = TopicTemplate.parse(output.topic, output.topic_regex, has_value=has_value)
+        rewrites = tuple(TopicTemplate.parse(text, regex) for regex, text in output.topic_rewrites)
+        return cls(output.name, options, None if has_value else own, own or default, rewrites)
 
     def for_table(self, table: TableName) -> str:
         """Tables may share the result. An expression is matched against `<name>.<schema>.<table>`."""
-        default = topic_name(self.options.name, table, self.options.profile, ())
-        topic = self.template.fill(default, self._placeholders(table))
+        topic = topic_name(self.options.name, table, self.options.profile, ())
+        placeholders = self._placeholders(table)
+        for template in filter(None, (self.by_table, *self.rewrites)):
+            topic = template.fill(topic, placeholders)
         return topic if len(topic) <= LONGEST_TOPIC else _with_digest(topic, topic)
 
     def for_value(self, table: TableName, value: str) -> str:
         """An expression is matched against the value. Nothing is made legal: `TopicClaims.admit` must judge."""
-        return self.template.fill(value, self._placeholders(table) | {VALUE: value})
+        topic, placeholders = value, self._placeholders(table) | {VALUE: value}
+        for template in (self.by_value, *self.rewrites):
+            topic = template.fill(topic, placeholders)
+        return topic
 
     def _placeholders(self, table: TableName) -> dict[str, str]:
         names = {"database": self.options.database, "schema": table.schema, "table": table.name}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from bridge.config.outputs import OutputConfig
 from bridge.config.topic_template import TopicTemplate
 from bridge.errors import DataError, SetupError
 from bridge.records.topics import TopicClaims, TopicRule
@@ -11,9 +12,9 @@ from bridge.tables.schema import TableName
 ORDERS = TableName("public", "orders")
 
 
-def rule(topic, regex=None, profile="native"):
-    template = TopicTemplate.parse(topic, regex, has_value=True)
-    return TopicRule(template, "search", Options("shop", profile, "db"))
+def rule(topic, regex=None, profile="native", **keys):
+    output = OutputConfig(name="search", topic=topic, topic_regex=regex, **keys)
+    return TopicRule.of(output, Options("shop", profile, "db"))
 
 
 @pytest.mark.parametrize(
@@ -39,9 +40,21 @@ def test_names_that_kafka_refuses_stay_apart_in_native_and_follow_debezium_other
 
 
 def test_a_value_is_text_and_is_never_made_legal():
-    assert rule("events.{value}").for_value(ORDERS, "{table} \\1") == "events.{table} \\1"
-    assert rule("events.{1}", r"(\w+)Event").for_value(ORDERS, "OrderEvent") == "events.Order"
-    assert rule("events.{1}", r"(\w+)Event").for_value(ORDERS, "Order") == "Order"
+    assert (
+        rule("events.{value}", topic_column="kind").for_value(ORDERS, "{table} \\1") == "events.{table} \\1"
+    )
+    by_regex = rule("events.{1}", r"(\w+)Event", topic_column="kind")
+    assert by_regex.for_value(ORDERS, "OrderEvent") == "events.Order"
+    assert by_regex.for_value(ORDERS, "Order") == "Order"
+    assert by_regex.for_table(ORDERS) == "shop.public.orders"
+
+
+def test_defaults_and_rewrites_in_turn():
+    rewrites = [(r"(.*)\.(.*)", "{2}.{table}"), ("never", "x"), (r"(.*)", "v2.{1}")]
+    assert rule(None, topic_column="kind").for_value(ORDERS, "Order") == "Order"
+    assert rule(None, shape="outbox").for_value(ORDERS, "Order") == "outbox.event.Order"
+    assert rule(None, shape="outbox", topic_rewrites=rewrites).for_value(ORDERS, "Order") == "v2.Order.orders"
+    assert rule("a.b", topic_rewrites=rewrites).for_table(ORDERS) == "v2.b.orders"
 
 
 @pytest.mark.parametrize(
