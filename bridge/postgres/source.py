@@ -1,7 +1,7 @@
 """The database as the core sees it, beside the stream."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psycopg
 
@@ -34,7 +34,12 @@ class PostgresSource:
         self._export: Export | None = None
 
     def schema_today(self, relation_id: int) -> TableSchema | None:
-        return self._catalog.schema_today(relation_id, measure=True)
+        """Waits for DDL on the table in short turns: a query that waited throughout would hold a snapshot, and
+        with it every `CREATE INDEX CONCURRENTLY` in the database."""
+        while True:
+            with suppress(Locked), self._catalog.impatient():
+                return self._catalog.schema_today(relation_id, measure=True)
+            self._pulse()
 
     def type_today(self, oid: int, typmod: int) -> PgType:
         return self._catalog.type_today(oid, typmod)
