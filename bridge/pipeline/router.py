@@ -139,7 +139,10 @@ class Router:
         schema = derive(relation, state.schema if state else None, today, self._definitions.type_today)
         self.accept(schema, by_trigger=False)
         added = self._tables.owner_of(relation.id)
-        if state and added and added.wants_snapshot and not (state.captured and state.table == added.table):
+        # Someone else's publication brings new tables all the time. In ours, a stranger was detached from a root.
+        has_a_past = state is not None or self._tables.selection.manages_publications
+        goes_on = state and added and state.captured and state.table == added.table
+        if has_a_past and added and added.wants_snapshot and not goes_on:
             # Its changes are published from here, but audited only from today. A delete between may be missing.
             self._tables.repairs.mark_incomplete(
                 added.table, Drift("it changed between two looks", reset=True)

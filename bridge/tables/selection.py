@@ -42,6 +42,10 @@ class Selection:
         self._hashed = PatternSet(config.columns.hash, 3)
         self._keyed = PatternSet(config.format.message_keys, 2)
 
+    @property
+    def manages_publications(self) -> bool:
+        return self._config.postgres.publication is None
+
     def wants(self, table: TableName) -> bool:
         if _is_system(table.schema):
             return False
