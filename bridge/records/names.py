@@ -34,7 +34,7 @@ def field_names(columns: Iterable[Column], profile: Profile) -> dict[str, str]:
     # Spark cannot tell apart two names that differ only in case.
     taken: set[str] = set()
     for column in sorted(columns, key=lambda column: column.number):
-        legal = _avro_name(column.name)
+        legal = avro_name(column.name)
         candidates = _candidates(legal, column.name, legal == column.name or profile == "debezium")
         names[column.name] = next(name for name in candidates if name.lower() not in taken)
         taken.add(names[column.name].lower())
@@ -43,10 +43,11 @@ def field_names(columns: Iterable[Column], profile: Profile) -> dict[str, str]:
 
 def namespace(topic: str) -> str:
     """The Avro namespace of a topic's records."""
-    return ".".join(_avro_name(part) for part in topic.split("."))
+    return ".".join(avro_name(part) for part in topic.split("."))
 
 
-def _avro_name(name: str) -> str:
+def avro_name(name: str) -> str:
+    """The nearest legal name, which another may share."""
     legal = _replace(_NOT_IN_AVRO, name)
     return legal if legal and not legal[0].isdigit() else "_" + legal
 

@@ -159,7 +159,7 @@ def test_every_kind_of_value_reads_back_as_its_codec_gives_it(profile):
             expected, text = field.codec.decode(datum), None
             if isinstance(expected, Overflow):
                 text, expected = expected
-            found = record["after"][field.avro_name]
+            found = record["after"][field.name]
             assert found == expected or repr(found) == repr(expected) == "nan"
             assert record["overflow"].get(field.column) == text
 
@@ -226,7 +226,7 @@ def test_a_change_of_either_the_row_key_or_the_message_key_makes_a_new_row(rig, 
 def test_an_unchanged_toast_value_is_named_and_null_is_not(rig, profile, held):
     plan = plan_for(columns(id="int4!", **{"a b": "text"}), ("id",), profile=profile)
     records = rig.run(plan, update((1, UNCHANGED)), update((1, None)))
-    found = [(value["after"][plan.fields[1].avro_name], value["unchanged"]) for _, value in records]
+    found = [(value["after"][plan.fields[1].name], value["unchanged"]) for _, value in records]
     assert found == [(held, ["a b"]), (None, [])]
 
 

@@ -32,8 +32,9 @@ def _with_tombstone(delete: Record) -> list[Record]:
 class AvroEncoder:
     """The `Encoder` that follows a `RowPlan`. The compiled transcoder can follow the same plan by itself."""
 
-    def __init__(self, plan: RowPlan) -> None:
+    def __init__(self, plan: RowPlan, *, skips_truncates: bool = False) -> None:
         self.plan = plan
+        self._skips_truncates = skips_truncates
 
     def key(self, row: Row) -> bytes | None:
         return rows.key_of(self.plan, row)
@@ -53,7 +54,7 @@ class AvroEncoder:
         return [self._record("r", self.key(row), None, rows.image_of(self.plan, row), stamp)]
 
     def truncate(self, stamp: Stamp) -> list[Record]:
-        return [self._record("t", None, None, None, stamp)]
+        return [] if self._skips_truncates else [self._record("t", None, None, None, stamp)]
 
     def _delete(self, old: Row, key_only: bool, stamp: Stamp) -> Record:
         key = rows.key_of(self.plan, old, key_only=key_only)

@@ -13,7 +13,8 @@ class Field:
     """A published column. Its methods raise ValueError for a cell that cannot be written."""
 
     column: str
-    avro_name: str
+    # What an image or a key calls it.
+    name: str
     # Its index in a row as PostgreSQL sends it.
     position: int
     codec: Codec

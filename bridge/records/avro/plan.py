@@ -6,55 +6,37 @@ from functools import cached_property
 from bridge.errors import ProtocolError
 from bridge.kafka.formats import header
 from bridge.records.avro.fields import Field
-from bridge.records.avro.schemas import avro_schemas
+from bridge.records.avro.schemas import TableSchemas, avro_schemas, table_schemas
 from bridge.records.avro.writer import AvroWriter
 from bridge.records.types.codec import Options
 from bridge.tables.schema import Layout
 
 
-class RowPlan:
-    """Cheap to make: codecs and parsed schemas wait for the first row that needs them.
+class RowFields:
+    """Cheap to make: codecs wait for the first row that needs them.
 
     `wire_columns` names the cells of a row in the order that they arrive, published or not.
     `text_columns` are those that a COPY selects as text.
     """
 
     def __init__(
-        self,
-        layout: Layout,
-        options: Options,
-        *,
-        key_schema_id: int | None,
-        value_schema_id: int,
-        partitions: int,
-        wire_columns: Sequence[str],
-        text_columns: frozenset[str] = frozenset(),
+        self, layout: Layout, options: Options, wire_columns: Sequence[str], text_columns: frozenset[str]
     ) -> None:
-        if partitions < 1:
-            raise ValueError("a topic has at least one partition")
-        if layout.message_key and key_schema_id is None:
-            raise ValueError("a message key needs a schema id")
         self.layout = layout
         self.options = options
-        self.topic = layout.topic
         self.table = layout.table
-        self.partitions = partitions
-        self.key_header = b"" if key_schema_id is None else header(key_schema_id)
-        self.value_header = header(value_schema_id)
         self.wire_columns = tuple(wire_columns)
         self.text_columns = text_columns
-        # The compiled transcoder keeps its own form of the plan here.
-        self.compiled: object = None
         missing = {column.name for column in layout.columns}.difference(wire_columns)
         if missing:
             raise ProtocolError(f"PostgreSQL's rows of {self.table} lack the column {min(missing)!r}.")
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
-        schemas = avro_schemas(self.layout, self.options)
+        schemas = table_schemas(self.layout, self.options)
         positions = {name: position for position, name in enumerate(self.wire_columns)}
         return tuple(
-            Field(name, schemas.fields[name], positions[name], codec)
+            Field(name, self._field_name(name, schemas), positions[name], codec)
             for name, codec in schemas.codecs.items()
         )
 
@@ -73,6 +55,40 @@ class RowPlan:
         """For each cell of a COPY row, whether it is binary."""
         return tuple(name not in self.text_columns for name in self.wire_columns)
 
+    def _field_name(self, column: str, schemas: TableSchemas) -> str:
+        return column
+
+    def _named(self, columns: tuple[str, ...]) -> tuple[Field, ...]:
+        by_column = {field.column: field for field in self.fields}
+        return tuple(by_column[column] for column in columns)
+
+
+class RowPlan(RowFields):
+    """The fields under their Avro names, with all else that a plain Avro envelope needs."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        options: Options,
+        *,
+        key_schema_id: int | None,
+        value_schema_id: int,
+        partitions: int,
+        wire_columns: Sequence[str],
+        text_columns: frozenset[str] = frozenset(),
+    ) -> None:
+        if partitions < 1:
+            raise ValueError("a topic has at least one partition")
+        if layout.message_key and key_schema_id is None:
+            raise ValueError("a message key needs a schema id")
+        super().__init__(layout, options, wire_columns, text_columns)
+        self.topic = layout.topic
+        self.partitions = partitions
+        self.key_header = b"" if key_schema_id is None else header(key_schema_id)
+        self.value_header = header(value_schema_id)
+        # The compiled transcoder keeps its own form of the plan here.
+        self.compiled: object = None
+
     @cached_property
     def key_encoder(self) -> AvroWriter:
         return AvroWriter(avro_schemas(self.layout, self.options).key, self.key_header)
@@ -81,6 +97,5 @@ class RowPlan:
     def value_encoder(self) -> AvroWriter:
         return AvroWriter(avro_schemas(self.layout, self.options).value, self.value_header)
 
-    def _named(self, columns: tuple[str, ...]) -> tuple[Field, ...]:
-        by_column = {field.column: field for field in self.fields}
-        return tuple(by_column[column] for column in columns)
+    def _field_name(self, column: str, schemas: TableSchemas) -> str:
+        return schemas.fields[column]

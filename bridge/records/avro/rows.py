@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from bridge.errors import DataError, TextValuesNeeded
 from bridge.events import UNCHANGED, Datum, Row
 from bridge.records.avro.fields import Field
-from bridge.records.avro.plan import RowPlan
+from bridge.records.avro.plan import RowFields, RowPlan
 from bridge.records.types.codec import Fast
 
 _LONGEST_QUOTED_KEY = 80
@@ -31,7 +31,7 @@ def completed(new: Row, old: Row | None) -> Row:
     )
 
 
-def identity_changed(plan: RowPlan, old: Row, new: Row, *, key_only: bool) -> bool:
+def identity_changed(plan: RowFields, old: Row, new: Row, *, key_only: bool) -> bool:
     return any(
         old[part.position] != new[part.position]
         for part in plan.identity_fields
@@ -39,7 +39,7 @@ def identity_changed(plan: RowPlan, old: Row, new: Row, *, key_only: bool) -> bo
     )
 
 
-def image_of(plan: RowPlan, row: Row, *, key_only: bool = False) -> Image:
+def image_of(plan: RowFields, row: Row, *, key_only: bool = False) -> Image:
     image = Image()
     for part in plan.fields:
         cell = row[part.position]
@@ -53,12 +53,17 @@ def image_of(plan: RowPlan, row: Row, *, key_only: bool = False) -> Image:
                 image.unchanged.append(part.column)
         except ValueError as error:
             raise _unwritable(plan, part, row, error) from None
-        image.values[part.avro_name] = value
+        image.values[part.name] = value
     return image
 
 
 def key_of(plan: RowPlan, row: Row, *, key_only: bool = False) -> bytes | None:
     """The framed message key, if the table has one."""
+    values = key_values(plan, row, key_only=key_only)
+    return None if values is None else plan.key_encoder.encode(values)
+
+
+def key_values(plan: RowFields, row: Row, *, key_only: bool = False) -> dict[str, object] | None:
     if not plan.key_fields:
         return None
     values = {}
@@ -73,13 +78,13 @@ def key_of(plan: RowPlan, row: Row, *, key_only: bool = False) -> bytes | None:
                 "and run `walbridge rebuild`.",
             )
         try:
-            values[part.avro_name] = part.key_value(cell)
+            values[part.name] = part.key_value(cell)
         except ValueError as error:
             raise _unwritable(plan, part, row, error) from None
-    return plan.key_encoder.encode(values)
+    return values
 
 
-def key_as_json(plan: RowPlan, row: Row) -> bytes:
+def key_as_json(plan: RowFields, row: Row) -> bytes:
     """A valid key in the form that Kafka Connect gives a struct in a header."""
 
     def encode(part: Field) -> str:
@@ -93,10 +98,10 @@ def key_as_json(plan: RowPlan, row: Row) -> bytes:
             default=lambda raw: base64.b64encode(raw).decode(),
         )
 
-    return ("{" + ",".join(f'"{part.avro_name}":{encode(part)}' for part in plan.key_fields) + "}").encode()
+    return ("{" + ",".join(f'"{part.name}":{encode(part)}' for part in plan.key_fields) + "}").encode()
 
 
-def _unwritable(plan: RowPlan, part: Field, row: Row, error: ValueError) -> DataError:
+def _unwritable(plan: RowFields, part: Field, row: Row, error: ValueError) -> DataError:
     # Python's own message for bad text quotes its bytes.
     reason = f"it is not valid {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
     return DataError(
@@ -105,7 +110,7 @@ def _unwritable(plan: RowPlan, part: Field, row: Row, error: ValueError) -> Data
     )
 
 
-def _where(plan: RowPlan, row: Row) -> str:
+def _where(plan: RowFields, row: Row) -> str:
     parts = [f"{part.column}={_key_text(part, row)}" for part in plan.identity_fields]
     return f" in the row with {', '.join(parts)}" if parts else ""
 

@@ -13,6 +13,7 @@ from bridge.tables.schema import Column, Layout
 
 _OPTIONAL_LONG = ["null", "long"]
 _OPTIONAL_STRING = ["null", "string"]
+_ADDITIONS = ("unchanged", "overflow", "before_overflow", "commit_lsn")
 _MESSAGES = "io.debezium.connector.postgresql"
 
 
@@ -25,12 +26,28 @@ class AvroSchemas:
     codecs: dict[str, Codec]
 
 
+@dataclass(frozen=True)
+class TableSchemas:
+    """Every record in them is written out in full, so they are not yet what a registry takes."""
+
+    key: AvroSchema | None
+    row: AvroSchema
+    fields: dict[str, str]
+    codecs: dict[str, Codec]
+
+
 class MessageSchemas(NamedTuple):
     key: AvroSchema
     value: AvroSchema
 
 
 def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
+    schemas = table_schemas(layout, options)
+    value = envelope_schema(namespace(layout.topic), schemas.row)
+    return AvroSchemas(define_once(schemas.key), define_once(value), schemas.fields, schemas.codecs)
+
+
+def table_schemas(layout: Layout, options: Options) -> TableSchemas:
     names = field_names(layout.columns, options.profile)
     fields = {column.name: names[column.name] for column in layout.columns}
     defaults = dict(layout.defaults)
@@ -56,7 +73,7 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
             described |= {"walbridge.number": column.number, "walbridge.type": column.type_name}
         return described | ({"walbridge.hashed": True} if column.name in layout.hashed else {})
 
-    row = _record(space, "Value", [row_field(column) for column in layout.columns])
+    row = record_schema(space, "Value", [row_field(column) for column in layout.columns])
     if is_native:
         table_schema = layout.schema
         row |= {
@@ -67,19 +84,17 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
         }
     # The schema's id is part of a key's bytes, so a new key schema would move every row to a new Kafka key.
     # It therefore has no table id, column numbers or type names.
-    key = _record(space, "Key", [column_field(name, codecs[name].key_schema) for name in layout.message_key])
-    return AvroSchemas(
-        key=_define_once(key, set()) if layout.message_key else None,
-        value=_define_once(_envelope(space, row), set()),
-        fields=fields,
-        codecs=codecs,
+    key = record_schema(
+        space, "Key", [column_field(name, codecs[name].key_schema) for name in layout.message_key]
     )
+    return TableSchemas(key if layout.message_key else None, row, fields, codecs)
 
 
 def message_schemas(options: Options) -> MessageSchemas:
     """They are Debezium's in both profiles."""
+    content = "bytes" if options.modes.binary == "bytes" else "string"
     prefix = field("prefix", _OPTIONAL_STRING)
-    message = _record(_MESSAGES, "Message", [prefix, field("content", ["null", "bytes"])], version=1)
+    message = record_schema(_MESSAGES, "Message", [prefix, field("content", ["null", content])], version=1)
     fields = [
         field("op", "string"),
         field("ts_ms", _OPTIONAL_LONG),
@@ -88,12 +103,12 @@ def message_schemas(options: Options) -> MessageSchemas:
         field("message", message),
     ]
     return MessageSchemas(
-        _record(_MESSAGES, "MessageKey", [prefix], version=1),
-        _record(_MESSAGES, "MessageValue", fields, version=1),
+        record_schema(_MESSAGES, "MessageKey", [prefix], version=1),
+        record_schema(_MESSAGES, "MessageValue", fields, version=1),
     )
 
 
-def _envelope(space: str, row: AvroSchema) -> AvroSchema:
+def envelope_schema(space: str, row: AvroSchema) -> AvroSchema:
     texts = {"type": "map", "values": "string"}
     fields = [
         field("before", ["null", row]),
@@ -106,18 +121,36 @@ def _envelope(space: str, row: AvroSchema) -> AvroSchema:
         field("overflow", texts) | {"default": {}},
         field("before_overflow", texts) | {"default": {}},
     ]
-    return _record(space, "Envelope", fields, version=2)
+    return record_schema(space, "Envelope", fields, version=2)
 
 
-def _record(space: str, name: str, fields: list[dict[str, Any]], version: int | None = None) -> AvroSchema:
+def without_additions(value: AvroSchema) -> AvroSchema:
+    """The schema of an envelope or a logical message as Debezium has it, with none of our own fields."""
+    fields = [
+        described | {"type": without_additions(described["type"])}
+        if described["name"] == "source"
+        else described
+        for described in value["fields"]
+        if described["name"] not in _ADDITIONS
+    ]
+    return value | {"fields": fields}
+
+
+def record_schema(
+    space: str, name: str, fields: list[dict[str, Any]], version: int | None = None
+) -> AvroSchema:
     record: AvroSchema = {"type": "record", "name": name, "namespace": space, "fields": fields}
     if version:
         record["connect.version"] = version
     return record | {"connect.name": f"{space}.{name}"}
 
 
-def _define_once(schema: Any, defined: set[str]) -> Any:
+def define_once(schema: Any) -> Any:
     """A copy that refers to a record by its name wherever it has been defined before."""
+    return _define_once(schema, set())
+
+
+def _define_once(schema: Any, defined: set[str]) -> Any:
     if isinstance(schema, list):
         return [_define_once(item, defined) for item in schema]
     if not isinstance(schema, dict):

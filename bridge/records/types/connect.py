@@ -75,3 +75,29 @@ def decimal(precision: int | None, scale: int) -> dict[str, Any]:
     }
     # Avro has no decimal with any other scale, and strict parsers refuse the whole schema.
     return schema | {"logicalType": "decimal"} if 0 <= scale <= (precision or 64) else schema
+
+
+def non_null(schema: Any) -> Any:
+    """A union's first type other than null, or else the schema itself."""
+    if not isinstance(schema, list):
+        return schema
+    return next((branch for branch in schema if branch != "null"), "null")
+
+
+def type_name(schema: Any) -> str:
+    """Such as `long` or `record`, for a schema that is no union."""
+    name: str = schema if isinstance(schema, str) else schema["type"]
+    return name
+
+
+def is_map_entry(schema: Any) -> bool:
+    """Avro's maps have only strings as keys, so the converter writes any other as an array of these."""
+    return isinstance(schema, dict) and schema.get("name") == "MapEntry"
+
+
+def default_of(schema: Any) -> object:
+    """The value that Connect puts in the place of a null, if the schema has one."""
+    default = schema.get("connect.default") if isinstance(schema, dict) else None
+    if isinstance(default, str) and schema["type"] == "bytes":
+        return default.encode("latin-1")
+    return default

@@ -64,6 +64,11 @@ def bytea(_: PgType, modes: Modes) -> Conversion:
     return replace(TEXT, from_text=then(parse_bytea, spell), from_binary=then(Reader.rest, spell), fast=fast)
 
 
+def spelled(raw: bytes, modes: Modes) -> bytes | str:
+    """Bytes that are in no column, as the binary mode has them."""
+    return raw if modes.binary == "bytes" else _BINARY_SPELLINGS[modes.binary][0](raw)
+
+
 def hstore(_: PgType, modes: Modes) -> Conversion:
     unavailable = f'"{UNAVAILABLE}"=>"{UNAVAILABLE}"'
     if modes.hstore == "map":

@@ -1,0 +1,1 @@
+"""Plain values as JSON, in the way of Kafka Connect's JsonConverter."""
