@@ -78,6 +78,12 @@ def _render(status: dict[str, Any]) -> Any:
         summary.add_row("Last stop", Text(told, style="" if stop["resumed"] else "red"))
         if stop["remedy"] and not stop["resumed"]:
             summary.add_row("Remedy", Text(stop["remedy"]))
+    several = len(status["outputs"]) > 1
+    for output in status["outputs"]:
+        named = len(output["named_topics"])
+        if several or named:
+            room = f", {named} of at most {output['max_topics']} topics named by data" * bool(named)
+            summary.add_row("Output", f"{output['name']}: {output['format']}{room}")
     tables = Table(box=None, pad_edge=False)
     for heading in ("Table", "State", "Topic", "Note"):
         tables.add_column(heading, overflow="fold")
@@ -92,5 +98,8 @@ def _render(status: dict[str, Any]) -> Any:
         if progress and progress["waits_for"]:
             note += f"; waits for {', and '.join(progress['waits_for'])}"
         state = Text(table["state"], style=colours.get(table["state"], "red"))
-        tables.add_row(Text(table["table"]), state, table["topic"] or "", Text(note))
+        topics = (
+            f"{name}: " * several + (topic or "(by a column)") for name, topic in table["outputs"].items()
+        )
+        tables.add_row(Text(table["table"]), state, "\n".join(topics), Text(note))
     return Group(summary, "", tables) if status["tables"] else summary

@@ -2,14 +2,18 @@
 
 import json
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, JsonFlag, configure
 from bridge.lsn import format_lsn
 
+if TYPE_CHECKING:
+    from bridge.runtime.changes import ShapedRecord
+
 _OPERATIONS = {"c": "insert", "u": "update", "d": "delete", "r": "read", "t": "truncate"}
+_DAY_MS = 86_400_000
 
 
 def tail(
@@ -24,14 +28,21 @@ def tail(
     follow: Annotated[
         bool, typer.Option(help="Wait for new changes. With --no-follow, print all that is there and exit.")
     ] = True,
+    output: Annotated[
+        str | None, typer.Option(help="The output to read. Default: the first that takes the table.")
+    ] = None,
 ) -> None:
     """Print decoded changes. Those of one key are in order."""
     config = configure(config_file)
 
     from bridge.runtime.changes import decoded_changes
 
-    for change in decoded_changes(config, table, from_beginning=from_beginning or not follow, follow=follow):
-        print(_as_json(change) if as_json else _for_people(change), flush=follow)
+    from_beginning = from_beginning or not follow
+    for change in decoded_changes(config, table, from_beginning=from_beginning, follow=follow, output=output):
+        if isinstance(change, dict):
+            print(_as_json(change) if as_json else _for_people(change), flush=follow)
+        else:
+            print(_as_json(vars(change)) if as_json else _shaped_for_people(change), flush=follow)
 
 
 def _plain(value: object) -> object:
@@ -53,14 +64,26 @@ def _as_json(value: Any) -> str:
     return json.dumps(_finite(value), default=_plain, ensure_ascii=False)
 
 
+def _clock(milliseconds: int) -> str:
+    return datetime.fromtimestamp(milliseconds % _DAY_MS / 1000, UTC).strftime("%H:%M:%S.%f")[:-3]
+
+
+def _shaped_for_people(record: "ShapedRecord") -> str:
+    headers = [f"{name}={_as_json(value)}" for name, value in record.headers.items()]
+    return " ".join(
+        [_clock(record.timestamp_ms), record.topic, _as_json(record.key), _as_json(record.value), *headers]
+    )
+
+
 def _for_people(change: dict[str, Any]) -> str:
-    source = change["source"]
-    when = datetime.fromtimestamp(source["ts_ms"] / 1000, UTC).strftime("%H:%M:%S.%f")[:-3]
-    row = (change["after"] | change["overflow"]) if change["after"] else change["before"] or {}
+    """Debezium's JSON has none of the fields that the bridge adds to an envelope."""
+    source, unchanged = change["source"], change.get("unchanged", ())
+    row = (change["after"] | change.get("overflow", {})) if change["after"] else change["before"] or {}
     values = [
-        f"{name}={'(unchanged)' if name in change['unchanged'] else _as_json(value)}"
+        f"{name}={'(unchanged)' if name in unchanged else _as_json(value)}"
         for name, value in row.items()
         if change["after"] or value is not None
     ]
-    head = f"{when} {format_lsn(source['commit_lsn'])} {source['schema']}.{source['table']}"
+    lsn = source.get("commit_lsn") or source["lsn"] or 0
+    head = f"{_clock(source['ts_ms'])} {format_lsn(lsn)} {source['schema']}.{source['table']}"
     return " ".join([head, _OPERATIONS[change["op"]], *values])

@@ -21,6 +21,7 @@ from bridge.config.fields import (
 )
 from bridge.config.mirror import Mirror
 from bridge.config.outputs import MAIN, OutputConfig
+from bridge.errors import ConfigError
 
 
 class Postgres(Section):
@@ -210,7 +211,7 @@ class Config(Section):
     )
     postgres: Postgres
     kafka: Kafka
-    registry: Registry
+    registry: Registry | None = None
     columns: Columns = Field(default_factory=lambda: Columns.model_validate({}))
     format: OutputConfig = Field(default_factory=lambda: OutputConfig.model_validate({}))
     outputs: tuple[OutputConfig, ...] = Field(
@@ -237,6 +238,20 @@ class Config(Section):
         if twice := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"two are named `{twice[0]}`")
         return outputs
+
+    @model_validator(mode="after")
+    def _outputs_have_what_they_need(self) -> "Config":
+        avro = next((output.name for output in self.all_outputs if output.needs_registry), None)
+        if avro and self.registry is None:
+            raise ConfigError(
+                f"The section [registry] is missing, and the output {avro} writes Avro.",
+                'Add it, with the registry\'s `url`, or give every output `encoding = "json"`.',
+            )
+        if self.postgres.heartbeat_query and not self.format.heartbeat_seconds:
+            raise ConfigError(
+                "postgres.heartbeat_query would never run.", "Set format.heartbeat_seconds too."
+            )
+        return self
 
     @property
     def all_outputs(self) -> tuple[OutputConfig, ...]:

@@ -1,8 +1,10 @@
 """The commit record (checkpoint and manifest) and the catalog record, to and from bytes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from bridge.config.outputs import MAIN
 from bridge.events import Begin, PluginName
 from bridge.kafka.formats import FORMAT_VERSION, decode_fixed, encode_fixed
 from bridge.kafka.stored_state import decode_state, encode_state
@@ -17,6 +19,13 @@ class Stop(NamedTuple):
     at: int
     cause: str
     remedy: str
+
+
+class Lead(NamedTuple):
+    """The output that the table events describe. Both are empty if there is none."""
+
+    output: str
+    profile: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,10 @@ class Checkpoint:
     written_at: int = 0
     table_count: int = 0
     last_stop: Stop | None = None
+    # None where it is the main output.
+    lead: Lead | None = None
+    # Each output with a topic that data or a hook has named.
+    named_topics: tuple[tuple[str, str], ...] = ()
 
     @property
     def unresolved_stop(self) -> Stop | None:
@@ -94,9 +107,11 @@ def encode_commit(
     ranges: list[Range],
     events: list[TableEvent],
     incomplete: list[str],
+    outputs: Mapping[str, str] | None = None,
 ) -> bytes:
+    """`outputs` has the output of each topic, unless there is only the main one."""
     last, stop = checkpoint.last_transaction, checkpoint.last_stop
-    listed = [event for event in events if event.change not in QUIET_CHANGES]
+    listed = [event for event in events if event.change not in QUIET_CHANGES and not event.is_for_others]
     record = {
         "format_version": FORMAT_VERSION,
         "sequence": checkpoint.sequence,
@@ -124,6 +139,9 @@ def encode_commit(
             if event.removed
         ],
         "last_stop": stop and {"at": stop.at, "cause": stop.cause, "remedy": stop.remedy},
+        "range_outputs": [outputs.get(written.topic, "") for written in ranges] if outputs else [],
+        "lead": checkpoint.lead and checkpoint.lead._asdict(),
+        "named_topics": [{"output": output, "topic": topic} for output, topic in checkpoint.named_topics],
     }
     return encode_fixed("commit", schema_id, record)
 
@@ -145,6 +163,22 @@ def decode_checkpoint(framed: bytes) -> Checkpoint:
         written_at=record["written_at"],
         table_count=record["table_count"],
         last_stop=stop and Stop(stop["at"], stop["cause"], stop["remedy"]),
+        lead=record["lead"] and Lead(**record["lead"]),
+        named_topics=tuple((named["output"], named["topic"]) for named in record["named_topics"]),
+    )
+
+
+def lead_of(record: dict[str, Any]) -> Lead:
+    """Of a decoded commit record."""
+    return Lead(**record["lead"]) if record["lead"] else Lead(MAIN, record["profile"])
+
+
+def lead_ranges(record: dict[str, Any]) -> tuple[Range, ...]:
+    """A decoded commit record's ranges, without those of the other outputs."""
+    outputs = record["range_outputs"] or [""] * len(record["ranges"])
+    wanted = ("", lead_of(record).output)
+    return tuple(
+        Range(**one) for one, output in zip(record["ranges"], outputs, strict=True) if output in wanted
     )
 
 

@@ -10,6 +10,8 @@ from bridge.kafka.clients import Clients
 from bridge.kafka.state import committed_consumer
 from bridge.kafka.topics import KafkaTopics
 
+__all__ = ["Follower", "Message"]
+
 
 class Follower:
     """Its starting point is fixed when it is made: the beginning, or the topics' present ends."""

@@ -15,6 +15,8 @@ from bridge.errors import DataError
 AvroSchema: TypeAlias = dict[str, Any]
 
 FORMAT_VERSION = 1
+# In the records of the bridge's own topics, where it has no registry.
+NO_SCHEMA_ID = 0
 HEADER = struct.Struct(">BI")
 
 _PACKAGED = Path(__file__).parents[1] / "schemas"
@@ -35,6 +37,10 @@ def message_topic(name: str) -> str:
 
 def dead_letters_topic(name: str) -> str:
     return f"{name}.dead_letters"
+
+
+def own_topics(name: str) -> tuple[str, ...]:
+    return commits_topic(name), catalog_topic(name), dead_letters_topic(name)
 
 
 def load_schema(name: str) -> AvroSchema:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 
 from bridge.config import model
-from bridge.errors import DataError, SchemaRefused
+from bridge.errors import ConfigError, DataError, SchemaRefused
 from bridge.kafka.formats import AvroSchema
 from bridge.kafka.registry_http import Denied, RegistryHttp, escape
 from bridge.kafka.registry_listing import Listing, is_same_schema
@@ -18,9 +18,18 @@ class Registry:
     """The `Schemas` port, on a registry that speaks Confluent's API."""
 
     def __init__(
-        self, settings: model.Registry, pulse: Callable[[], None] = lambda: None, *, bridge: str | None = None
+        self,
+        settings: model.Registry | None,
+        pulse: Callable[[], None] = lambda: None,
+        *,
+        bridge: str | None = None,
     ) -> None:
         """`bridge` is the name of the bridge that registers schemas. Readers need none."""
+        if settings is None:
+            raise ConfigError(
+                "This reads Avro, and the configuration has no [registry].",
+                "Add that section, and an output that writes Avro.",
+            )
         self._http = RegistryHttp(settings, pulse)
         self.url = self._http.url
         self._overrides = Overrides(self._http, bridge) if bridge else None

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from bridge.kafka.stored_schema import StoredSchema, load_schema, store_schema
 from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import Status
-from bridge.tables.state import SnapshotProgress, TableState, Topic, Unmended
+from bridge.tables.state import Fill, OutputState, SnapshotProgress, TableState, Topic, Unmended
 
 # The first release does not keep `unwritten` true. After a rollback, this ending of the fingerprint makes it write
 # the state again, and so drop that field, before it publishes a row of the table.
@@ -36,6 +36,16 @@ class _Refill(BaseModel):
     waits_for: tuple[str, ...] = ()
     only_revisit: bool = False
     partitions: tuple[int, ...] = ()
+    outputs: tuple[str, ...] = ()
+
+
+class _Output(BaseModel):
+    name: str
+    topic: _Topic | None
+    format: str
+    key_fingerprint: str = ""
+    has_key: bool = True
+    retired: bool = False
 
 
 class _Unmended(BaseModel):
@@ -69,13 +79,16 @@ class _State(BaseModel):
     event_triggers: str = ""
     # See `catalog_pages`.
     pages: int = 0
+    lead: str = "main"
+    others: tuple[_Output, ...] = ()
+    # Each output's name, and whether its snapshot starts with a truncate record.
+    unfilled: tuple[tuple[str, bool], ...] = ()
 
 
 def encode_state(state: TableState) -> str:
-    topic = state.topic
     stored = _State(
         shape=store_schema(state.schema),
-        topic=_Topic(name=topic.name, id=topic.id, partitions=topic.partitions) if topic else None,
+        topic=_store_topic(state.topic),
         key_schema_id=state.key_schema_id,
         value_schema_id=state.value_schema_id,
         schema_fingerprint=state.schema_fingerprint + (_STALE if state.unwritten else ""),
@@ -96,16 +109,18 @@ def encode_state(state: TableState) -> str:
         ),
         event_triggers=state.event_triggers,
         pages=state.pages,
+        lead=state.lead,
+        others=tuple(map(_store_output, state.others)),
+        unfilled=state.unfilled,
     )
     return stored.model_dump_json(exclude_defaults=True, by_alias=True)
 
 
 def decode_state(text: str) -> TableState:
     stored = _State.model_validate_json(text)
-    topic = stored.topic
     return TableState(
         schema=load_schema(stored.shape),
-        topic=Topic(topic.name, topic.id, topic.partitions) if topic else None,
+        topic=_load_topic(stored.topic),
         key_schema_id=stored.key_schema_id,
         value_schema_id=stored.value_schema_id,
         schema_fingerprint=stored.schema_fingerprint.removesuffix(_STALE),
@@ -123,6 +138,39 @@ def decode_state(text: str) -> TableState:
         deliveries=tuple(Delivery(*one) for one in stored.deliveries),
         event_triggers=stored.event_triggers,
         pages=stored.pages,
+        lead=stored.lead,
+        others=tuple(map(_load_output, stored.others)),
+        unfilled=tuple(Fill(*fill) for fill in stored.unfilled),
+    )
+
+
+def _store_topic(topic: Topic | None) -> _Topic | None:
+    return _Topic(name=topic.name, id=topic.id, partitions=topic.partitions) if topic else None
+
+
+def _load_topic(stored: _Topic | None) -> Topic | None:
+    return Topic(stored.name, stored.id, stored.partitions) if stored else None
+
+
+def _store_output(output: OutputState) -> _Output:
+    return _Output(
+        name=output.name,
+        topic=_store_topic(output.topic),
+        format=output.format,
+        key_fingerprint=output.key_fingerprint,
+        has_key=output.has_key,
+        retired=output.retired,
+    )
+
+
+def _load_output(stored: _Output) -> OutputState:
+    return OutputState(
+        stored.name,
+        _load_topic(stored.topic),
+        stored.format,
+        stored.key_fingerprint,
+        stored.has_key,
+        stored.retired,
     )
 
 
@@ -137,6 +185,7 @@ def _store_refill(state: TableState) -> _Refill | None:
         first=state.status is Status.FIRST_SNAPSHOT,
         where=progress.where,
         partitions=progress.partitions,
+        outputs=progress.outputs,
         cursor=progress.cursor,
         key_order=progress.key_order,
         waits_for=progress.waits_for,
@@ -164,6 +213,7 @@ def _load_progress(stored: _Refill) -> SnapshotProgress:
         reset=stored.reset,
         where=stored.where,
         partitions=stored.partitions,
+        outputs=stored.outputs,
         cursor=stored.cursor,
         key_order=stored.key_order,
         waits_for=stored.waits_for,

@@ -33,7 +33,7 @@ _CONNECT_SECONDS = 5
 
 
 class KafkaTopics:
-    """The `Topics` port. What it has learnt of a topic holds until `forget` or the next connection."""
+    """The `Topics` port. What it has learnt of a topic holds until `refresh` or the next connection."""
 
     def __init__(self, clients: Clients) -> None:
         self._clients = clients
@@ -46,9 +46,8 @@ class KafkaTopics:
         self.admin = clients.make(AdminClient, {})
         self.brokers = self._connect()
 
-    def ensure(self, names: Sequence[str]) -> None:
-        partitions, messages = self._config.kafka.partitions, formats.message_topic(self._config.name)
-        wanted = {name: 1 if name == messages else partitions for name in names}
+    def ensure(self, names: Sequence[str], partitions: int | None = None) -> None:
+        wanted = dict.fromkeys(names, partitions or self._config.kafka.partitions)
         if wanted.pop(dead_letters := formats.dead_letters_topic(self._config.name), None):
             self._create({dead_letters: 1}, dead_letter_settings(self._config))
         self._create(wanted, table_settings(self._config))
@@ -66,8 +65,9 @@ class KafkaTopics:
     def facts(self, name: str) -> TopicFacts:
         return self._facts[name]
 
-    def forget(self, name: str) -> None:
+    def refresh(self, name: str) -> None:
         self._facts.pop(name, None)
+        self._learn([name])
 
     def size_limit(self, name: str) -> int | None:
         return self._size_limits.get(name)
@@ -84,11 +84,11 @@ class KafkaTopics:
     def has_records(self, name: str) -> bool:
         return name not in self._created and any(self.ends(name, range(self._facts[name].topic.partitions)))
 
-    def deleted(self, states: Collection[TableState]) -> list[TableState]:
-        topics = [(state, state.topic) for state in states if state.topic]
+    def deleted(self, states: Collection[TableState]) -> list[tuple[TableState, str]]:
+        topics = [(state, topic) for state in states for topic in state.topics]
         self._learn([topic.name for _, topic in topics])
         return [
-            state
+            (state, topic.name)
             for state, topic in topics
             if topic.name not in self._facts or not _is_same(topic.id, self._facts[topic.name].topic.id)
         ]
@@ -149,7 +149,7 @@ class KafkaTopics:
         return [node.id for node in cluster[None].nodes]
 
     def _learn(self, names: Iterable[str]) -> None:
-        unknown = [name for name in names if name not in self._facts]
+        unknown = [name for name in dict.fromkeys(names) if name not in self._facts]
         for start in range(0, len(unknown), _TOPICS_AT_ONCE):
             futures = self.admin.describe_topics(TopicCollection(unknown[start : start + _TOPICS_AT_ONCE]))
             found = self.results("looking up topics", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)

@@ -1,6 +1,6 @@
 """Ends a Kafka transaction: table events, then the commit record, then the commit."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from itertools import chain
 
@@ -37,7 +37,13 @@ class CommitWriter:
         key_id = self._register(f"{self._commits}-key", "bridge-key")
         self.key = formats.encode_fixed("bridge-key", key_id, {"name": name})
 
-    def commit(self, checkpoint: Checkpoint, events: list[TableEvent], incomplete: Collection[str]) -> None:
+    def commit(
+        self,
+        checkpoint: Checkpoint,
+        events: list[TableEvent],
+        incomplete: Collection[str],
+        outputs: Mapping[str, str] | None = None,
+    ) -> None:
         sink = self._ports.sink
         for event in chain.from_iterable(map(self._pages.split, events)):
             schema = event.state.schema
@@ -51,7 +57,7 @@ class CommitWriter:
         checkpoint = replace(
             checkpoint, sequence=self.checkpoint.sequence + 1, written_at=self._ports.now_us()
         )
-        record = encode_commit(self._commit_id, checkpoint, ranges, events, list(incomplete))
+        record = encode_commit(self._commit_id, checkpoint, ranges, events, list(incomplete), outputs)
         sink.send_state(self._commits, self.key, record)
         sink.commit()
         self.checkpoint = checkpoint

@@ -2,19 +2,15 @@
 
 import logging
 from collections.abc import Collection
-from functools import cached_property
 
 from bridge.config import Config
 from bridge.errors import ProtocolError
 from bridge.events import Change, Event, Message, Origin, QueuedTruncate, Relation, Startup, Truncate
-from bridge.kafka import formats
 from bridge.pipeline.ports import Ports, StreamFormat
 from bridge.pipeline.router import Router
-from bridge.pipeline.schema_manager import SchemaManager
 from bridge.pipeline.schema_reports import SchemaReports
+from bridge.pipeline.side_records import SideRecords
 from bridge.postgres.protocol import control_messages
-from bridge.records.routes import Destination, MessageEncoder, MessageOutput
-from bridge.records.transactions import Counters
 from bridge.records.writer import RecordWriter
 from bridge.snapshots.coordinator import PartialUpdate, SnapshotEvent, TableTruncated, WatermarkReached
 from bridge.tables import partition_rows
@@ -37,7 +33,7 @@ class ControlEventHandler:
         stream_format: StreamFormat,
         ports: Ports,
         tables: TableTracker,
-        schemas: SchemaManager,
+        side_records: SideRecords,
         router: Router,
         writer: RecordWriter,
     ) -> None:
@@ -45,15 +41,13 @@ class ControlEventHandler:
         self.queued_truncates: list[QueuedTruncate] = []
         self.reports = SchemaReports(tables, router, stream_has_types=stream_format.plugin.sends_types)
         self._origins = config.postgres.origins
-        self._message_topic = formats.message_topic(config.name)
         self._bridge_id = bridge_id
         self._format = stream_format
         self._plugin = stream_format.plugin
         self._ports = ports
         self._tables = tables
-        self._schemas = schemas
+        self._side_records = side_records
         self._router = router
-        self._writer = writer
         self._transactions = writer.transactions
         self._started = not self._plugin.sends_startup
 
@@ -89,9 +83,7 @@ class ControlEventHandler:
             case Message(prefix=control_messages.MESSAGE_PREFIX):
                 return self._control_message(event.content) if event.transactional else []
             case Message() if not self._transactions.muted:
-                topic = self._message_topic
-                output = MessageOutput(Destination("main", topic, 1, Counters(topic)), self._message_encoder)
-                self._writer.write_message(event, [output], self._ports.now_us())
+                self._side_records.write_message(event)
         return []
 
     def continues_truncate(self, event: Event) -> bool:
@@ -123,10 +115,6 @@ class ControlEventHandler:
         }
         names = [(one.schema, one.name) for one in queued]
         return self._truncate([ids[name] for name in names if name in ids], queued[0].lsn)
-
-    @cached_property
-    def _message_encoder(self) -> MessageEncoder:
-        return self._schemas.message_encoder(self._message_topic)
 
     def _origin(self, origin: Origin) -> None:
         self._transactions.origin = origin

@@ -13,8 +13,9 @@ from bridge.pipeline.ports import Stream
 from bridge.pipeline.readmission import Readmission
 from bridge.pipeline.replay_check import ReplayCheck, starts_at_or_after
 from bridge.pipeline.router import Router
+from bridge.pipeline.side_records import SideRecords
 from bridge.pipeline.workspace import Workspace
-from bridge.postgres.protocol.walsender import decode_frame
+from bridge.postgres.protocol.walsender import decode_frame, frame_lsn
 from bridge.records.transcoder import new_transcoder
 from bridge.snapshots.coordinator import SnapshotCoordinator, SnapshotEvent, WatermarkReached
 from bridge.snapshots.reader import ChunkReader
@@ -59,12 +60,11 @@ class Pipeline:
             form.plugin, ports.source, tables, schemas, self._transcoder, binary=form.binary
         )
         bridge_id = workspace.commit_writer.checkpoint.bridge_id
+        self._side_records = SideRecords(workspace)
         self._handler = ControlEventHandler(
-            config, bridge_id, form, ports, tables, schemas, self._router, writer
+            config, bridge_id, form, ports, tables, self._side_records, self._router, writer
         )
-        self._output = KafkaOutput(
-            ports, stream, workspace.commit_writer, self._position, tables, schemas, writer
-        )
+        self._output = KafkaOutput(workspace, stream)
         reader = ChunkReader(
             config, ports.clock, ports.source, schemas, self._transcoder, writer, binary=form.binary
         )
@@ -153,6 +153,8 @@ class Pipeline:
         self._snapshots.hold_stream()
 
     def _stream_on(self, started: float) -> None:
+        if self._between_transactions and self._side_records.write_heartbeats():
+            self._snapshots.publish()
         got_frames = self._read()
         self._consume()
         self._snapshots.publish()
@@ -175,6 +177,7 @@ class Pipeline:
                 wait = self._policy.patience
             if (until_work := self._snapshots.seconds_until_work()) is not None:
                 wait = min(wait, until_work)
+            wait = min(wait, self._side_records.seconds_until_heartbeat())
         self._frames = self._stream.read(wait, backlog=self._policy.in_backlog)
         self._next = 0
         return bool(self._frames)
@@ -198,23 +201,28 @@ class Pipeline:
                 self._hold_stream(export_lsn)
                 return
             before = transactions.last_transaction
-            self._next = self._transcoder.feed(frames, self._next, now, pause or export_lsn is not None)
+            one_by_one = export_lsn is not None or self._side_records.marks_transactions
+            if self._side_records.marks_transactions and not transactions.transaction:
+                self._side_records.begin_lsn = frame_lsn(frames[self._next])
+            self._next = self._transcoder.feed(frames, self._next, now, pause or one_by_one)
             self._position.advance(transactions.end_lsn)
             if self._writer.rejected:
                 self._dispatch()
                 continue
             if transactions.transaction is None and transactions.last_transaction != before:
                 self._handler.check_started()
+                self._side_records.write_boundaries()
                 if pause:
                     return
-                if export_lsn is not None:
+                if one_by_one:
                     continue
             if self._next < len(frames):
                 self._handle_next()
                 pause = self._wants_boundary()
 
     def _wants_boundary(self) -> bool:
-        return self._policy.is_due or self._snapshots.seconds_until_work() == 0
+        is_heartbeat_due = self._side_records.seconds_until_heartbeat() == 0
+        return self._policy.is_due or is_heartbeat_due or self._snapshots.seconds_until_work() == 0
 
     def _peek(self) -> Event:
         return decode_frame(self._frames[self._next], self._format.plugin.name, self._format.encoding)

@@ -56,19 +56,21 @@ class TopicFacts(NamedTuple):
 
 
 class Topics(Protocol):
-    def ensure(self, names: Sequence[str]) -> None:
-        """Creates the table topics that are missing."""
+    def ensure(self, names: Sequence[str], partitions: int | None = None) -> None:
+        """Creates the topics that are missing, by default with `kafka.partitions`."""
+
+    def exists(self, name: str) -> bool: ...
 
     def ensure_own(self) -> None:
         """Creates the commits and catalog topics if they are missing."""
 
-    def deleted(self, states: Collection[TableState]) -> list[TableState]:
-        """Those whose topic is gone, or was made again."""
+    def deleted(self, states: Collection[TableState]) -> list[tuple[TableState, str]]:
+        """Their topics that are gone, or were made again."""
 
     def facts(self, name: str) -> TopicFacts: ...
 
-    def forget(self, name: str) -> None:
-        """The next `ensure` looks the topic up again."""
+    def refresh(self, name: str) -> None:
+        """Looks the topic up again."""
 
     def has_records(self, name: str) -> bool: ...
 
@@ -102,6 +104,14 @@ class Source(Definitions, SnapshotSource, Protocol):
 
     def has_signed(self, request: SnapshotRequest) -> bool:
         """Whether the request comes from someone who can log in as the bridge does."""
+
+    def read_values(
+        self, schema: TableSchema, key: Sequence[str], columns: Collection[str], xid: int
+    ) -> dict[str, bytes | None]:
+        """Columns of one row as text, as they are now that queries see the transaction `xid`.
+
+        It leaves out a column that has since been dropped or retyped, and all if the row is gone.
+        """
 
 
 @dataclass(frozen=True)
@@ -147,8 +157,11 @@ class NewSlot(Protocol):
     # It carries on another tool's slot, whose consumers already have the tables' rows.
     is_handover: bool
 
-    def create(self) -> tuple[int, list[TableSchema]]:
-        """Replaces any earlier slot. Returns where the new one starts, and the selected tables there."""
+    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
+        """Replaces any earlier slot. Returns where the new one starts, and the selected tables there.
+
+        With `keep_export`, the source then has an open export at that position.
+        """
 
 
 class Database(Protocol):

@@ -49,8 +49,9 @@ class Readmission:
         self._plans[entry] = self._ports.clock.monotonic() + pause, min(2 * pause, _LONGEST_PAUSE_SECONDS)
         state = self._tables.states[name]
         # Someone may have changed the topic's settings to let the table back in.
-        self._ports.topics.forget(self._schemas.topic_of(name))
         try:
+            for topic in self._schemas.topics_of(name):
+                self._ports.topics.refresh(topic)
             if state.failed_under != self._schemas.conditions(state) and self._is_readable(state):
                 self._tables.isolation.readmit(name)
         except BridgeError as error:

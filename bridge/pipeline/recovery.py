@@ -46,9 +46,9 @@ def gap(cause: str) -> GapError:
     return GapError(f"{cause}, so changes may be missing.", REBUILD)
 
 
-def topic_deleted(state: TableState) -> GapError:
+def topic_deleted(state: TableState, topic: str) -> GapError:
     error = GapError(
-        f"The topic {state.topic and state.topic.name} was deleted, so its changes are missing.",
+        f"The topic {topic} was deleted, so its changes are missing.",
         "Run `walbridge rebuild` to fill the topics again, or take the table out of postgres.tables.",
     )
     error.table = state.table

@@ -14,7 +14,7 @@ from bridge.records.types.columns import has_binary
 from bridge.tables import partition_rows
 from bridge.tables.comparing import relation_ids
 from bridge.tables.drift import Drift
-from bridge.tables.lifecycle import PUBLISHED
+from bridge.tables.lifecycle import PUBLISHED, Status
 from bridge.tables.partitions import has_children, has_lent_identity
 from bridge.tables.ports import Definitions
 from bridge.tables.relations import derive, describes, identifies, inherited, with_leaf
@@ -88,9 +88,10 @@ class Router:
         partition_rows.on_row(self._tables, relation.id)
         if state:
             columns = [column.name for column in relation.columns]
-            route = replace(self._schemas.route(state, columns), watched=_is_watched(state))
+            route = replace(self._schemas.stream_route(state, columns), watched=_is_watched(state))
+        if route and route.outputs:
             self._routes[relation.id] = route
-        self._transcoder.bind(relation.id, route)
+        self._transcoder.bind(relation.id, route if route and route.outputs else None)
 
     def published_table(self, relation: Relation) -> TableState | None:
         """The table whose topic takes the relation's changes, if any does."""
@@ -99,7 +100,7 @@ class Router:
             self._follow(relation)
         self._unchecked.discard(relation.id)
         state = self._tables.owner_of(relation.id)
-        if state is None or state.status not in PUBLISHED:
+        if state is None or not self._is_published(state):
             return None
         if not describes(state.schema, inherited(relation, state.schema)):
             raise GapError(
@@ -109,6 +110,11 @@ class Router:
             )
         state = self._tables.settled(state.table)
         return state if state.captured else None
+
+    def _is_published(self, state: TableState) -> bool:
+        # No snapshot would bring an outbox's events.
+        is_outbox = self._tables.selection.outputs.is_outbox(state.table)
+        return state.captured if is_outbox else state.status in PUBLISHED
 
     def _meet_partition(self, state: TableState, leaf: Relation) -> None:
         """A row is about to come from this partition, which no look may have seen."""
@@ -160,7 +166,7 @@ class Router:
 
 
 def _is_watched(state: TableState) -> bool:
-    return state.wants_snapshot or state.unmended is not None
+    return state.status is Status.SNAPSHOT or state.unmended is not None
 
 
 def _agrees(state: TableState, relation: Relation) -> bool:
@@ -171,4 +177,4 @@ def _routes_alike(old: TableState, new: TableState) -> bool:
     # A partition that is empty again is unbound, so that its next row is seen.
     old = replace(old, unwritten=old.unwritten & new.unwritten)
     same = replace(old, reason=new.reason, progress=new.progress, unmended=new.unmended) == new
-    return same and _is_watched(old) == _is_watched(new)
+    return same and _is_watched(old) == _is_watched(new) and old.progress.outputs == new.progress.outputs

@@ -4,25 +4,32 @@ import hashlib
 import hmac
 import io
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import fastavro
 
+from bridge.config import Config
+from bridge.config.outputs import OutputConfig
 from bridge.errors import ConfigError, SchemaRefused, SetupError, concerning
 from bridge.kafka import formats
 from bridge.kafka.formats import AvroSchema
 from bridge.pipeline.commit_writer import registry_lost
-from bridge.pipeline.ports import Ports, TopicFacts
-from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
+from bridge.pipeline.other_outputs import OtherOutputs
+from bridge.pipeline.output_topics import OutputTopics
+from bridge.pipeline.ports import Ports
+from bridge.pipeline.toast import ToastReader
+from bridge.records.avro.encoder import AvroEncoder
 from bridge.records.avro.plan import RowPlan
-from bridge.records.avro.schemas import AvroSchemas, avro_schemas, message_schemas
-from bridge.records.names import collision_key, topic_name
-from bridge.records.routes import MessageEncoder, Route
+from bridge.records.avro.schemas import AvroSchemas, avro_schemas
+from bridge.records.batch import RECORD_OVERHEAD
+from bridge.records.names import topic_name
+from bridge.records.routes import Output, Route
 from bridge.records.types.announced import avro_default
 from bridge.records.types.codec import Options
 from bridge.tables.amendments import lasting_defaults
 from bridge.tables.error_policy import ErrorPolicy
+from bridge.tables.outputs import takes_changes, takes_snapshot
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState, Topic
@@ -37,33 +44,34 @@ class SchemaManager:
 
     def __init__(
         self,
+        config: Config,
         options: Options,
         selection: Selection,
         policy: ErrorPolicy,
         ports: Ports,
-        states: Iterable[TableState],
+        topics: OutputTopics,
     ) -> None:
         self.options = options
+        self.others = OtherOutputs(options, selection, topics, ports.schemas)
+        self._max_payload_bytes = config.kafka.max_record_bytes - RECORD_OVERHEAD
         self._selection = selection
+        self._outputs = selection.outputs
         self._policy = policy
         self._ports = ports
-        self._topic_names = {state.table: state.topic.name for state in states if state.topic}
-        self._taken = {collision_key(name) for name in self._topic_names.values()}
-        # Fingerprints that the registry has confirmed since the bridge connected.
+        self._topics = topics
+        # Since the bridge connected: the fingerprints that the registry has confirmed, and the tables whose
+        # other outputs have been settled.
         self._confirmed: set[str] = set()
+        self._settled: set[TableName] = set()
         self._hash_key_fingerprint = hash_key_fingerprint(options.hash_key)
 
-    def topic_of(self, table: TableName) -> str:
-        """A name keeps its topic for good, also while no table has that name."""
-        if table not in self._topic_names:
-            name = topic_name(self.options.name, table, self.options.profile, self._taken)
-            self._topic_names[table] = name
-            self._taken.add(collision_key(name))
-        return self._topic_names[table]
+    def topics_of(self, table: TableName) -> list[str]:
+        return self._topics.names.own_topics(table)
 
     def layout(self, schema: TableSchema) -> Layout:
+        """The lead output's. Its `topic` is what the schemas are named after."""
         with concerning(schema.table, SetupError, ConfigError):
-            return self._selection.layout(schema, self.topic_of(schema.table))
+            return self._selection.layout(schema, self._schema_name(schema.table))
 
     def configured(self, state: TableState, layout: Layout) -> TableState:
         """The state with what the present configuration makes of its schema."""
@@ -85,23 +93,43 @@ class SchemaManager:
         )
 
     def settle(self, old: TableState, layout: Layout) -> TableState:
-        """The state once the layout's topic exists and its schemas are registered."""
-        facts = self._ensure_topic(layout)
-        state = replace(self.configured(old, layout), topic=old.topic or facts.topic)
+        """The state once its outputs' topics exist and their schemas are registered."""
+        state = self.configured(old, layout)
+        if lead := self._outputs.lead_of(layout.table):
+            state = self._settle_lead(lead, old, state, layout)
+        else:
+            state = replace(
+                state, topic=None, key_schema_id=None, value_schema_id=None, schema_fingerprint=""
+            )
+        state = self.others.settle(old, state)
+        self._settled.add(layout.table)
+        return state
+
+    def has_same_outputs(self, state: TableState) -> bool:
+        return self.others.are_as_configured(state)
+
+    def _settle_lead(
+        self, lead: OutputConfig, old: TableState, state: TableState, layout: Layout
+    ) -> TableState:
+        facts = self._topics.ensure(lead, layout.table, has_key=bool(layout.message_key))
+        topic = facts.topic.name
+        state = replace(state, lead=lead.name, topic=self.others.carried_topic(old, lead, facts.topic))
         schemas = avro_schemas(replace(layout, defaults=state.defaults), self.options)
         fingerprint = hashlib.sha256(json.dumps([schemas.key, schemas.value]).encode()).hexdigest()[:32]
-        if fingerprint != old.schema_fingerprint:
+        if fingerprint != old.schema_fingerprint or state.topic != old.topic:
             with concerning(layout.table, SchemaRefused):
-                state = replace(self._register(old, state, layout, schemas), schema_fingerprint=fingerprint)
+                state = replace(self._register(old, state, topic, schemas), schema_fingerprint=fingerprint)
         elif fingerprint not in self._confirmed:
-            self._confirm(f"{layout.topic}-value", schemas.value, old.value_schema_id)
+            self._confirm(f"{topic}-value", schemas.value, old.value_schema_id)
             if schemas.key:
-                self._confirm(f"{layout.topic}-key", schemas.key, old.key_schema_id)
+                self._confirm(f"{topic}-key", schemas.key, old.key_schema_id)
         self._confirmed.add(fingerprint)
         return state
 
     def is_settled(self, state: TableState) -> bool:
-        return state.schema_fingerprint in self._confirmed
+        if self.others.of(state.table) and state.table not in self._settled:
+            return False
+        return state.topic is None or state.schema_fingerprint in self._confirmed
 
     def ensure_topics(self, names: Collection[str]) -> None:
         self._ports.topics.ensure(list(names))
@@ -109,50 +137,78 @@ class SchemaManager:
     def topic_today(self, name: str) -> Topic:
         return self._ports.topics.facts(name).topic
 
-    def has_records(self, name: str) -> bool:
-        return self._ports.topics.has_records(name)
+    def has_records(self, table: TableName) -> bool:
+        return any(self._topics.holds_only(topic, table) for topic in self.topics_of(table))
+
+    def stream_route(self, state: TableState, wire_columns: Sequence[str]) -> Route:
+        """For the table's changes, whose cells come in the order of `wire_columns`."""
+        outputs = [one for one in self._outputs.of(state.table) if takes_changes(state, one)]
+        return self.route(state, outputs, wire_columns)
+
+    def snapshot_route(self, state: TableState, text_columns: frozenset[str]) -> Route:
+        outputs = [one for one in self._outputs.of(state.table) if takes_snapshot(state, one)]
+        return self.route(state, outputs, state.columns, text_columns)
 
     def route(
-        self, state: TableState, wire_columns: Sequence[str], text_columns: frozenset[str] = frozenset()
+        self,
+        state: TableState,
+        outputs: Sequence[OutputConfig],
+        wire_columns: Sequence[str],
+        text_columns: frozenset[str] = frozenset(),
     ) -> Route:
-        """For rows whose cells come in the order of `wire_columns`."""
-        if state.topic is None or state.value_schema_id is None:
-            raise RuntimeError(f"{state.table} has no topic or schema yet")
+        layout = replace(self.layout(state.schema), defaults=state.defaults)
+        # Without the lead output, its encoder serves only to tell rows apart.
         plan = RowPlan(
-            replace(self.layout(state.schema), defaults=state.defaults),
-            self.options,
-            key_schema_id=state.key_schema_id,
-            value_schema_id=state.value_schema_id,
-            partitions=state.topic.partitions,
+            layout,
+            self.options if state.topic else replace(self.options, profile="native"),
+            key_schema_id=state.key_schema_id if state.topic else formats.NO_SCHEMA_ID,
+            value_schema_id=state.value_schema_id or formats.NO_SCHEMA_ID,
+            partitions=state.topic.partitions if state.topic else 1,
             wire_columns=wire_columns,
             text_columns=text_columns,
         )
-        if not self._policy.takes_dead_letters(state.table):
-            return avro_route(plan)
-        return avro_route(plan, dead_letters_above=self._ports.topics.facts(plan.topic).max_payload_bytes)
+        if state.topic:
+            plan.topic = state.topic.name
+        keys = AvroEncoder(plan)
+        routed = tuple(
+            Output(self._topics.destination(one, state.table, state.topic), keys)
+            if one is self._outputs.lead
+            else self.others.output(one, state, wire_columns, text_columns)
+            for one in outputs
+        )
+        rereads = any(one.rereads for one in routed)
+        return Route(
+            state.table,
+            routed,
+            keys,
+            plan.wire_columns,
+            plan.copy_formats,
+            dead_letters_above=self._largest_payload(state)
+            if self._policy.takes_dead_letters(state.table)
+            else None,
+            reread=ToastReader(self._ports.source, layout, self.options, wire_columns) if rereads else None,
+        )
 
     def conditions(self, state: TableState) -> str:
         """Changes with whatever in the configuration or the schema could let a row through that failed."""
         columns = [(column.name, column.type_name) for column in self.layout(state.schema).columns]
         with concerning(state.table, SetupError):
-            self._ports.topics.ensure([topic := self.topic_of(state.table)])
+            self._ports.topics.ensure(topics := self.topics_of(state.table))
         facts = [
             columns,
-            self._ports.topics.facts(topic).max_record_bytes,
+            *(self._ports.topics.facts(topic).max_record_bytes for topic in topics),
             self._policy.takes_dead_letters(state.table),
+            *(one.model_dump(mode="json", exclude_defaults=True) for one in self.others.of(state.table)),
         ]
         return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
-
-    def message_encoder(self, topic: str) -> MessageEncoder:
-        self._ports.topics.ensure([topic])
-        schemas, register = message_schemas(self.options), self._ports.schemas.register
-        key_id, value_id = register(f"{topic}-key", schemas.key), register(f"{topic}-value", schemas.value)
-        return AvroMessageEncoder(self.options, key_id, value_id)
 
     def readable_key(self, state: TableState, key: bytes | None) -> object:
         """A Kafka key of the table, for an error message."""
         schema = avro_schemas(self.layout(state.schema), self.options).key
-        if key is None or schema is None or formats.schema_id_of(key) != state.key_schema_id:
+        if key and key[0]:
+            # JSON or text. Confluent's framing starts with a zero.
+            return key.decode(errors="replace")
+        if not key or schema is None or formats.schema_id_of(key) != state.key_schema_id:
             return key and key.hex()
         return fastavro.schemaless_reader(io.BytesIO(key[formats.HEADER.size :]), schema, None)
 
@@ -160,25 +216,24 @@ class SchemaManager:
         if schema_id is None or not self._ports.schemas.holds(subject, schema, schema_id):
             raise registry_lost(subject, schema_id)
 
-    def _ensure_topic(self, layout: Layout) -> TopicFacts:
-        with concerning(layout.table, SetupError):
-            self._ports.topics.ensure([layout.topic])
-            facts = self._ports.topics.facts(layout.topic)
-            if facts.compacted and not layout.message_key:
-                raise SetupError(
-                    f"{layout.table} has no key, and its topic {layout.topic} is compacted.",
-                    "Set the topic's cleanup.policy to delete, or give the table a key in format.message_keys.",
-                )
-        return facts
+    def _schema_name(self, table: TableName) -> str:
+        lead = self._outputs.lead_of(table)
+        if lead and (lead.topic is None or lead.schema_names == "topic"):
+            return self._topics.names.name(lead, table)
+        return topic_name(self.options.name, table, self.options.profile, ())
 
-    def _register(self, old: TableState, state: TableState, layout: Layout, new: AvroSchemas) -> TableState:
+    def _largest_payload(self, state: TableState) -> int:
+        limits = (self._ports.topics.facts(topic.name).max_payload_bytes for topic in state.topics)
+        return min(limits, default=self._max_payload_bytes)
+
+    def _register(self, old: TableState, state: TableState, topic: str, new: AvroSchemas) -> TableState:
         register = self._ports.schemas.register
         try:
-            value_id = register(f"{layout.topic}-value", new.value)
-            key_id = register(f"{layout.topic}-key", new.key) if new.key else None
+            value_id = register(f"{topic}-value", new.value)
+            key_id = register(f"{topic}-key", new.key) if new.key else None
         except SchemaRefused as refused:
             raise SchemaRefused(
-                f"The registry refuses the new schema of {layout.table} "
+                f"The registry refuses the new schema of {state.table} "
                 f"({_what_changed(old, state)}): {refused.cause}",
                 "Nothing was confirmed. Once consumers can take the change, run with "
                 "WALBRIDGE_REGISTRY__ON_INCOMPATIBLE=override, or set that in [registry] for good.",

@@ -5,20 +5,22 @@ from dataclasses import dataclass, replace
 
 from bridge.config import Config
 from bridge.errors import ConfigError, GapError
+from bridge.events import PluginName
 from bridge.kafka import formats
-from bridge.kafka.checkpoint import Checkpoint
+from bridge.kafka.checkpoint import Checkpoint, Lead
 from bridge.pipeline import recovery
 from bridge.pipeline.commit_writer import CommitWriter
+from bridge.pipeline.first_events import publish_waiting_events
 from bridge.pipeline.loop import Pipeline
-from bridge.pipeline.ports import Database, NewSlot, Ports, StateStore, StoredState
+from bridge.pipeline.ports import Database, NewSlot, StateStore, StoredState
 from bridge.pipeline.replay_check import ReplayCheck
 from bridge.pipeline.router import allows_binary
 from bridge.pipeline.workspace import Workspace
 from bridge.tables.error_policy import Hold
 from bridge.tables.first_states import begin_anew
+from bridge.tables.outputs import lead_output
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
-from bridge.tables.tracker import TableTracker
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
     if stored.checkpoint is None and not rebuild:
         recovery.check_unused(database.find_slot(), formats.commits_topic(config.name))
     slot = database.prepare_slot(stored)
+    _check_messages_are_sent(config, slot.plugin.name)
     slot.ports.topics.ensure_own()
     workspace = Workspace(
         config,
@@ -61,22 +64,26 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
     )
     commit_writer, tables = workspace.commit_writer, workspace.tables
     # Written before the slot is made, so that a slot with no checkpoint always means lost history.
-    topics = [state.topic.name for state in stored.tables.values() if state.topic]
+    topics = list({topic.name: None for state in stored.tables.values() for topic in state.topics})
     commit_writer.commit(commit_writer.checkpoint, [], topics)
 
-    start, schemas = slot.create()
-    workspace.position.start_at(start)
-    begin_anew(
-        tables.store,
-        tables.selection,
-        workspace.schemas,
-        schemas,
-        fill=rebuild or (config.snapshot.mode == "initial" and not slot.is_handover),
+    fill = rebuild or (config.snapshot.mode == "initial" and not slot.is_handover)
+    # After an earlier history, an outbox's rows may all have been published.
+    reads_outboxes = (
+        fill
+        and not rebuild
+        and not stored.tables
+        and any(one.shape == "outbox" for one in config.all_outputs)
     )
+    start, schemas = slot.create(keep_export=reads_outboxes)
+    workspace.position.start_at(start)
+    begin_anew(tables.store, tables.selection, workspace.schemas, schemas, fill=fill)
+    if reads_outboxes:
+        publish_waiting_events(workspace, slot.plugin.name, start)
     checkpoint = replace(
         commit_writer.checkpoint, phase="streaming", end_lsn=start, table_count=len(tables.states)
     )
-    commit_writer.commit(checkpoint, tables.store.take_events(), tables.store.incomplete)
+    workspace.commit(checkpoint)
     return StoredState(commit_writer.checkpoint, tables.states)
 
 
@@ -101,9 +108,9 @@ def start(
 
     ports = database.resume(checkpoint)
     ports.topics.ensure_own()
-    checkpoint = replace(checkpoint, timeline=server.timeline)
+    checkpoint = replace(checkpoint, timeline=server.timeline, lead=_lead(config))
     workspace = Workspace(config, ports, checkpoint, stored.tables, database.server_encoding, holds)
-    _check_tables(ports, workspace.tables, holds)
+    _check_tables(workspace, holds)
 
     binary = _takes_binary(config, stored.tables.values()) and not text_only
     stream = database.stream(start_lsn, binary=binary)
@@ -113,12 +120,15 @@ def start(
     return Started(Pipeline(config, workspace, stream, replay_check, run_id), workspace.commit_writer, binary)
 
 
-def _check_tables(ports: Ports, tables: TableTracker, holds: Mapping[TableName, Hold]) -> None:
+def _check_tables(workspace: Workspace, holds: Mapping[TableName, Hold]) -> None:
+    ports, tables, schemas = workspace.ports, workspace.tables, workspace.schemas
     wanted = [
         state for name, state in tables.states.items() if state.captured and tables.selection.wants(name)
     ]
-    for state in ports.topics.deleted(wanted):
-        tables.isolation.set_aside_or_raise(state, recovery.topic_deleted(state))
+    for state, topic in ports.topics.deleted(wanted):
+        # An output that was removed, or given another topic, may lose its old one.
+        if topic in schemas.topics_of(state.table):
+            tables.isolation.set_aside_or_raise(state, recovery.topic_deleted(state, topic))
     for name, hold in holds.items():
         if (known := tables.states.get(name)) and known.captured and tables.isolation.is_held(name):
             tables.isolation.put_on_hold(known, hold)
@@ -138,10 +148,28 @@ def _preparing(config: Config, database: Database, stored: StoredState, slot: Ne
         timeline=server.timeline,
         end_lsn=0,
         table_count=len(stored.tables),
+        lead=_lead(config),
     )
 
 
+def _lead(config: Config) -> Lead | None:
+    output = lead_output(config)
+    if output is None:
+        return Lead("", "")
+    return None if output is config.format else Lead(output.name, output.profile)
+
+
+def _check_messages_are_sent(config: Config, plugin: PluginName) -> None:
+    waiting = next((one.name for one in config.all_outputs if one.outbox.message_prefixes), None)
+    if waiting and plugin == "pglogical":
+        raise ConfigError(
+            f"The output {waiting} takes logical messages, and pglogical does not send them.",
+            'Use an outbox table, or set postgres.plugin = "pgoutput" (with `walbridge rebuild`, once set up).',
+        )
+
+
 def _check_configuration(config: Config, checkpoint: Checkpoint) -> None:
+    _check_messages_are_sent(config, checkpoint.plugin)
     for key, wanted, actual in (
         ("postgres.plugin", config.postgres.plugin, checkpoint.plugin),
         ("format.profile", config.format.profile, checkpoint.profile),

@@ -1,7 +1,7 @@
 """Reads a range of a table's rows with binary COPY."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -54,9 +54,16 @@ def check_row_security(connection: Connection, schema: TableSchema) -> None:
         )
 
 
-def _as_text(column: str) -> str:
+def as_text(column: str) -> str:
     # format() calls the type's output function, as the stream does. A cast to text does not always.
     return f"CASE WHEN num_nulls({quote(column)}) = 0 THEN format('%s', {quote(column)}) END"
+
+
+def visibility(snapshot: str) -> Callable[[int], bool]:
+    """Whether a `pg_snapshot` sees a transaction that is known to have committed."""
+    _, upper, running = snapshot.split(":")
+    running_xids = {int(xid) % XID_MODULUS for xid in running.split(",") if xid}
+    return lambda xid: 0 < (int(upper) - xid) % XID_MODULUS < XID_MODULUS // 2 and xid not in running_xids
 
 
 def _in_partitions(connection: Connection, schema: TableSchema, ids: Collection[int]) -> str | None:
@@ -95,13 +102,10 @@ class CopyChunk:
                 [[part.id for part in schema.partitions]],
             ).fetchall()[0]
             self.last_key = self._find_last_key() if request.limit and not request.only_revisit else None
-        _, upper, running = snapshot.split(":")
-        self._first_unseen_xid = int(upper)
-        self._running_xids = {int(xid) % XID_MODULUS for xid in running.split(",") if xid}
+        self._sees = visibility(snapshot)
 
     def sees(self, xid: int) -> bool:
-        is_older = 0 < (self._first_unseen_xid - xid) % XID_MODULUS < XID_MODULUS // 2
-        return is_older and xid not in self._running_xids
+        return self._sees(xid)
 
     def pieces(self) -> Iterator[list[Any]]:
         pgconn = self._connection.pgconn
@@ -152,7 +156,7 @@ class CopyChunk:
 
     def _find_last_key(self) -> tuple[str, ...] | None:
         texts = ", ".join(
-            f"{quote(name)}::oid::text" if names_an_object(self._shape.column(name).type) else _as_text(name)
+            f"{quote(name)}::oid::text" if names_an_object(self._shape.column(name).type) else as_text(name)
             for name in self._shape.key
         )
         query = f"""SELECT {texts} FROM (
@@ -164,7 +168,7 @@ class CopyChunk:
     def _query(self) -> str:
         request = self._request
         columns = ", ".join(
-            _as_text(column.name) if column.name in request.text_columns else quote(column.name)
+            as_text(column.name) if column.name in request.text_columns else quote(column.name)
             for column in request.layout.columns
         )
         wanted = []

@@ -1,7 +1,7 @@
 """The database as the core sees it, beside the stream."""
 
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack, closing, suppress
 
 import psycopg
 
@@ -14,6 +14,7 @@ from bridge.postgres.export import begin_reading, exported_snapshot
 from bridge.postgres.key_order import key_order
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
+from bridge.postgres.row_values import read_values
 from bridge.postgres.signing import is_signed
 from bridge.postgres.slots import Export, SlotTooSlow
 from bridge.snapshots.ports import Chunk, ChunkRequest
@@ -75,9 +76,7 @@ class PostgresSource:
         self._export = None
 
     def open_chunk(self, request: ChunkRequest) -> Chunk | None:
-        if self._reader is None or self._reader.closed:
-            self._reader = connect(self._config, self._pulse, application_name=self._application)
-        reader, schema = self._reader, request.layout.schema
+        reader, schema = self._connected_reader(), request.layout.schema
         try:
             with explained(f"reading {schema.table}"):
                 begin_reading(reader, self._export if request.exported else None)
@@ -91,10 +90,29 @@ class PostgresSource:
             raise
         return None
 
+    def read_values(
+        self, schema: TableSchema, key: Sequence[str], columns: Collection[str], xid: int
+    ) -> dict[str, bytes | None]:
+        return read_values(self._connected_reader(), schema, key, columns, xid)
+
+    def keep_export(self, export: Export) -> None:
+        """Makes a slot's snapshot the open export. Its own would end with the next replication command."""
+        keeper = self._exporter.enter_context(
+            closing(connect(self._config, self._pulse, application_name=self._application))
+        )
+        with explained():
+            begin_reading(keeper, export)
+            self._export = Export(one_value(keeper, "SELECT pg_export_snapshot()"), export.lsn)
+
     def close(self) -> None:
         self.close_export()
         if self._reader:
             self._reader.close()
+
+    def _connected_reader(self) -> Connection:
+        if self._reader is None or self._reader.closed:
+            self._reader = connect(self._config, self._pulse, application_name=self._application)
+        return self._reader
 
     def _hold(self, reader: Connection, schema: TableSchema) -> bool:
         """Keeps DDL away from the table, and says whether it is still what the snapshot and the schema expect."""

@@ -54,9 +54,9 @@ class Destination:
 
     # The output's name.
     name: str
-    # Empty where every record names its own.
+    # For the records that name none.
     topic: str
-    # How many partitions the keys are spread over.
+    # How many partitions the keys are spread over. 0 where the topic is made only once a record needs it.
     partitions: int
     counters: Counters
     # The partitions of a topic that a record names, which is made if need be. Raises if it is not allowed.

@@ -98,19 +98,25 @@ class RecordWriter:
             stamp = self.transactions.stamp(Counters(""), lsn, marker, now_us)
             self._reject(Rejected(route, "r", None, row, stamp, error))
 
-    def write_truncate(self, route: Route, lsn: int, partitions: int, key: bytes | None, now_us: int) -> None:
-        """Every one of the topic's `partitions` gets the record, with `key` unless it has its own."""
+    def write_truncate(self, route: Route, lsn: int, partitions: int, key: bytes | None, now_us: int) -> bool:
+        """Every one of the topic's `partitions` gets the record, with `key` unless it has its own.
+
+        Returns whether an output's own topic got one.
+        """
+        is_told = False
         marker = "false" if self.transactions.transaction else "true"
         for output in route.outputs:
             to = output.to
             for record in output.encoder.truncate(self.transactions.stamp(to.counters, lsn, marker, now_us)):
                 topic, spread = _topic_of(to, record)
                 self.transactions.count(to.counters)
-                for partition in range(partitions if topic == to.topic else spread):
+                is_told |= topic == to.topic
+                for partition in range(max(partitions, spread) if topic == to.topic else spread):
                     batch = self.buffer.batch(route.table, topic, partition)
                     batch.append(record.key or key, record.value, record.headers, record.timestamp_ms)
                     if partition == 0:
                         batch.count("t")
+        return is_told
 
     def write_message(self, message: Message, outputs: Iterable[MessageOutput], now_us: int) -> None:
         transactions, lsn = self.transactions, message.lsn
@@ -183,11 +189,12 @@ def _completed(new: Row, old: Row | None) -> Row:
 
 def _topic_of(to: Destination, record: Record) -> tuple[str, int]:
     """The record's topic, and how many partitions its keys are spread over."""
-    if record.topic in (None, to.topic) and to.topic:
-        return to.topic, to.partitions
-    if record.topic is None or to.admit is None:
-        raise DataError(f"A record of the output {to.name} has no topic.", "Set the output's `topic`.")
-    return record.topic, to.admit(record.topic)
+    topic = to.topic if record.topic is None else record.topic
+    if topic == to.topic and to.partitions:
+        return topic, to.partitions
+    if to.admit is None:
+        raise RuntimeError(f"the output {to.name} has no topics but its own")
+    return topic, to.admit(topic)
 
 
 def _place(to: Destination, record: Record) -> _Placed:

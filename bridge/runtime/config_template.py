@@ -37,11 +37,21 @@ bootstrap_servers = "localhost:9092"
 partitions = 3
 
 [registry]
+# Only Avro needs one.
 url = "http://localhost:8081"
 
 [format]
 # "native", or "debezium" for consumers of a Debezium connector.
 profile = "native"
+# "avro", which the mirror reads, "json" or "json_with_schema".
+encoding = "avro"
+
+# Further outputs come from the same slot, in the same Kafka transaction.
+# [[outputs]]
+# name = "search"
+# topic = "search.{{table}}"
+# encoding = "json"
+# shape = "flat"
 
 [snapshot]
 # "never" leaves out the rows that the tables already have.

@@ -10,13 +10,14 @@ from bridge.config import Config
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.kafka.clients import Clients
+from bridge.kafka.no_registry import NoRegistry
 from bridge.kafka.publisher import Publisher
 from bridge.kafka.registry import Registry
 from bridge.kafka.state import LastCommit, StateReader
 from bridge.kafka.topics import KafkaTopics
 from bridge.pipeline import recovery, startup
 from bridge.pipeline.commit_writer import registry_lost
-from bridge.pipeline.ports import Ports, StoredState
+from bridge.pipeline.ports import Ports, Schemas, StoredState
 from bridge.postgres import leadership, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
@@ -45,7 +46,7 @@ class Connections:
     server: recovery.Server
     topics: KafkaTopics
     publisher: Publisher
-    registry: Registry
+    registry: Schemas
     stored: StoredState
 
     @property
@@ -53,11 +54,16 @@ class Connections:
         return self.control.info.parameter_status("server_encoding") or "UTF8"
 
     def ports(self, capture: Capture) -> Ports:
+        return self.ports_on(self.source(capture))
+
+    def ports_on(self, source: PostgresSource) -> Ports:
+        return Ports(time, source, self.publisher, self.topics, self.registry)
+
+    def source(self, capture: Capture) -> PostgresSource:
         source = PostgresSource(
             self.config, capture, python_encoding(self.server_encoding), self.process_state.pulse
         )
-        self.resources.enter_context(closing(source))
-        return Ports(time, source, self.publisher, self.topics, self.registry)
+        return self.resources.enter_context(closing(source))
 
 
 class KafkaStateStore:
@@ -100,10 +106,11 @@ def open_connections(
         control = resources.enter_context(closing(connect(config, process_state.pulse)))
         slots.check_wal_level(control)
         process_state.slot_measured(slots.slot_usage(control, config.slot)[1])
-        registry = resources.enter_context(
-            closing(Registry(config.registry, process_state.pulse, bridge=config.name))
-        )
-        registry.check_access(f"{formats.commits_topic(config.name)}-value")
+        registry = None
+        if config.registry:
+            registry = Registry(config.registry, process_state.pulse, bridge=config.name)
+            resources.enter_context(closing(registry))
+            registry.check_access(f"{formats.commits_topic(config.name)}-value")
         clients = Clients(config, process_state.pulse)
         topics = KafkaTopics(clients)
         replication = leadership.lead(
@@ -120,8 +127,9 @@ def open_connections(
         store = KafkaStateStore(StateReader(clients, topics), publisher, lease)
         stored = startup.recover(config, store, server, trusting=trusting)
         process_state.has_fenced = True
-        registry.finish_override()
-        if trusting and stored.streaming and store.last_commit:
+        if registry:
+            registry.finish_override()
+        if registry and trusting and stored.streaming and store.last_commit:
             _check_registry(config, registry, store.last_commit.schema_id)
         yield Connections(
             config,
@@ -133,12 +141,14 @@ def open_connections(
             server,
             topics,
             publisher,
-            registry,
+            registry or NoRegistry(),
             stored,
         )
 
 
 def _check_registry(config: Config, registry: Registry, schema_id: int) -> None:
     subject = f"{formats.commits_topic(config.name)}-value"
-    if all(known != schema_id for known, _ in registry.versions(subject)):
+    if schema_id != formats.NO_SCHEMA_ID and all(
+        known != schema_id for known, _ in registry.versions(subject)
+    ):
         raise registry_lost(subject, schema_id)

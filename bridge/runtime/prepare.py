@@ -54,9 +54,10 @@ class PreparedSlot:
         _check_still_hidden(connections.server, stored, capture.selection, self._selected)
         self._handover_lsn = _check_handover(connections, handover, capture.selection) if handover else 0
         capture.install()
-        self.ports = connections.ports(capture)
+        self._source = connections.source(capture)
+        self.ports = connections.ports_on(self._source)
 
-    def create(self) -> tuple[int, list[TableSchema]]:
+    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
         connections, capture = self._connections, self._capture
         name, control = connections.config.slot, connections.control
         slots.drop_slot(control, name)
@@ -72,6 +73,8 @@ class PreparedSlot:
                     connections.replication, control, name, self.plugin, temporary=False
                 )
                 begin_reading(control, export)
+                if keep_export:
+                    self._source.keep_export(export)
             start, schemas = export.lsn, _selected_schemas(capture, measure=True)
             control.execute("COMMIT")
         # The first start compares with this, however much later it comes.

@@ -12,6 +12,7 @@ from bridge.postgres.inheritance import Inheritance, left_out_note
 from bridge.records.transcoder import IMPLEMENTATION
 from bridge.runtime.connections import Connections
 from bridge.runtime.database import LeaderDatabase
+from bridge.runtime.heartbeat_query import HeartbeatQuery
 from bridge.runtime.watcher import Watcher
 from bridge.tables.state import TableState
 
@@ -35,6 +36,8 @@ def stream_changes(connections: Connections, *, until_caught_up: bool) -> None:
         closing(Watcher(config, capture, started.commit_writer, process))
     )
     watcher.start()
+    if query := config.postgres.heartbeat_query:
+        connections.resources.enter_context(closing(HeartbeatQuery(config, query)))
     if until_caught_up:
         pipeline.mark_present()
     process.enter("streaming")

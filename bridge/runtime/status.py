@@ -14,6 +14,7 @@ from bridge.postgres.leadership import leader, leader_application
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.standby_slots import held_back
 from bridge.postgres.transactions import describe_transactions
+from bridge.tables.outputs import format_of
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState
@@ -30,6 +31,7 @@ def gather_status(config: Config) -> dict[str, Any]:
         awaited = {xid for state in states.values() for xid in state.progress.waits_for}
         transactions = describe_transactions(connection, awaited)
     last = checkpoint.last_transaction if checkpoint else None
+    named = checkpoint.named_topics if checkpoint else ()
     stop = checkpoint.last_stop if checkpoint else None
     return {
         "name": config.name,
@@ -60,6 +62,15 @@ def gather_status(config: Config) -> dict[str, Any]:
             "remedy": stop.remedy,
             "resumed": not (checkpoint and checkpoint.unresolved_stop),
         },
+        "outputs": [
+            {
+                "name": output.name,
+                "format": format_of(output),
+                "named_topics": sorted(topic for name, topic in named if name == output.name),
+                "max_topics": output.max_topics,
+            }
+            for output in config.all_outputs
+        ],
         "tables": [
             table_status(state, transactions, left_out.get(name, []))
             for name, state in sorted(states.items())
@@ -74,7 +85,8 @@ def table_status(
     progress = state.progress
     return {
         "table": str(state.table),
-        "topic": state.topic and state.topic.name,
+        "topic": next((topic.name for topic in state.topics), None),
+        "outputs": {output.name: output.topic and output.topic.name for output in state.outputs},
         "state": "incomplete"
         if state.awaited_partition
         else "snapshot"

@@ -42,11 +42,9 @@ def accept_upgrade(config: Config) -> None:
             TableEvent("refreshed", replace(state, deliveries=(), event_triggers=""), upgraded.end_lsn - 1, 0)
             for state in states
         ]
-        incomplete = [
-            state.topic.name
-            for state in connections.stored.tables.values()
-            if state.topic and state.incomplete
-        ]
+        incomplete = {
+            topic for state in connections.stored.tables.values() for topic in state.incomplete_topics
+        }
         CommitWriter(config.name, connections.ports(capture), checkpoint).commit(upgraded, events, incomplete)
 
 

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 from bridge.config import Config
 from bridge.errors import Unavailable
+from bridge.kafka.no_registry import NoRegistry
 from bridge.kafka.registry import Registry
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres.audit import Auditor
@@ -60,7 +61,8 @@ class Watcher:
 
     def _watch(self) -> None:
         try:
-            with closing(Registry(self._config.registry)) as registry:
+            settings = self._config.registry
+            with closing(Registry(settings)) if settings else nullcontext(NoRegistry()) as registry:
                 while not self._closing.wait(self._config.postgres.catalog_poll_seconds):
                     self._look()
                     # The bridge can go on while the registry is away, but must stop if it has come back empty.

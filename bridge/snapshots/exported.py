@@ -83,6 +83,9 @@ class ExportedSnapshots:
         resumable = can_use_watermarks(state)
         progress = replace(state.progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
         request, route = reader.request(state, exported=True, limit=reader.chunk_rows if resumable else None)
+        if not route.outputs:
+            tables.repairs.snapshot_done(name)
+            return
         while True:
             chunk = reader.source.open_chunk(
                 replace(request, after=progress.cursor, key_order=progress.key_order)
@@ -94,7 +97,7 @@ class ExportedSnapshots:
                 # Just below the first commit LSN that the stream can have, so these rows sort before its changes.
                 reader.writer.transactions.at_snapshot(lsn - 1, reader.now_us)
                 if progress.reset:
-                    tables.truncate(name, lsn - 1)
+                    tables.truncate(name, lsn - 1, progress.outputs)
                     # The truncate may have spread the keys over more partitions.
                     _, route = reader.request(tables.settled(name), exported=True, limit=None)
                 progress = replace(progress, reset=False, rows_estimated=chunk.estimated_table_rows)

@@ -1,12 +1,13 @@
 """What snapshots need from the database, the clock and the pipeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from bridge.records.batch import PartitionBatch
 from bridge.records.routes import Route
 from bridge.records.types.codec import Options
+from bridge.records.writer import Touched
 from bridge.tables.schema import Layout, TableSchema
 from bridge.tables.state import TableState
 
@@ -76,9 +77,8 @@ class Routes(Protocol):
 
     def layout(self, schema: TableSchema) -> Layout: ...
 
-    def route(
-        self, state: TableState, wire_columns: Sequence[str], text_columns: frozenset[str] = frozenset()
-    ) -> Route: ...
+    def snapshot_route(self, state: TableState, text_columns: frozenset[str]) -> Route:
+        """To the outputs that the table's snapshot is for."""
 
 
 class Published(NamedTuple):
@@ -87,6 +87,7 @@ class Published(NamedTuple):
     batches: list[PartitionBatch]
     # The source transactions that have ended.
     xids: list[int]
+    touched: list[Touched]
 
 
 class Publishing(Protocol):

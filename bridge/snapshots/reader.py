@@ -66,7 +66,7 @@ class ChunkReader:
             partitions=progress.partitions,
             key_order=progress.key_order,
         )
-        return request, self.routes.route(state, state.columns, text)
+        return request, self.routes.snapshot_route(state, text)
 
     def write(self, route: Route, rows: Sequence[Any], marker: str) -> None:
         self.transcoder.write_copy_rows(route, rows, marker, self.now_us)

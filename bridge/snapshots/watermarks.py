@@ -7,16 +7,16 @@ is left at the watermark is published there. The stream's own position at the re
 
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
 from bridge.errors import DataError, SetupError
-from bridge.events import UNCHANGED, Cell, Change, Datum, Relation, Row
-from bridge.postgres.protocol.copy import decode_row
+from bridge.events import UNCHANGED, Cell, Change, Datum, Relation
 from bridge.records.routes import Route
 from bridge.records.types.columns import codec_for
-from bridge.snapshots.ports import Chunk, ChunkRequest, Publishing
+from bridge.snapshots.held_chunk import HeldChunk
+from bridge.snapshots.ports import Chunk, Publishing
 from bridge.snapshots.reader import ChunkReader, can_use_watermarks
 from bridge.tables.lifecycle import Status
 from bridge.tables.schema import TableName
@@ -36,23 +36,6 @@ _MOST_REVISITS = 1_000
 
 
 @dataclass
-class _Held:
-    """A chunk between its read and its watermark."""
-
-    request: ChunkRequest
-    route: Route
-    last_key: tuple[str, ...] | None
-    key_order: str
-    estimated_table_rows: int
-    read: int
-    # Copy rows, and rows that a partial update has been laid over, by Kafka key.
-    rows: dict[bytes | None, Any]
-    merged: dict[bytes | None, Row] = field(default_factory=dict)
-    # Keys that have moved again since the read, and so must be revisited again.
-    moved: set[tuple[str, ...]] = field(default_factory=set)
-
-
-@dataclass
 class _Job:
     table: TableName
     limit: int
@@ -63,7 +46,7 @@ class _Job:
     started: bool = False
     # Every key range has been read; only revisits are left.
     swept: bool = False
-    held: _Held | None = None
+    held: HeldChunk | None = None
 
 
 class WatermarkSnapshots:
@@ -108,13 +91,19 @@ class WatermarkSnapshots:
             self._read_or_give_up(job)
 
     def publish(self) -> None:
-        batches, xids = self._output.publish()
+        batches, xids, touched = self._output.publish()
         if self._job or self._waiting:
             self._xids.extend(xids)
         if self._job and (held := self._job.held):
-            for batch in batches:
-                if batch.table == self._job.table:
-                    self._displace(held, batch.keys)
+            table = self._job.table
+            state = self._tables.states[table]
+            # Only a plain route's Kafka keys are those of the chunk.
+            for batch in batches if state.topic and len(state.outputs) == 1 else ():
+                if batch.table == table:
+                    held.displace(batch.keys)
+            for row in touched:
+                if row.route.table == table:
+                    held.apply(row)
 
     def on_truncate(self, table: TableName) -> None:
         if held := self._held(table):
@@ -147,7 +136,7 @@ class WatermarkSnapshots:
             return
         job.started = True
         if self._progress(job.table).reset:
-            self._tables.truncate(job.table, 0)
+            self._tables.truncate(job.table, 0, self._progress(job.table).outputs)
             self._tables.repairs.snapshot_advanced(job.table, replace(self._progress(job.table), reset=False))
 
     def on_partial_update(self, route: Route, relation: Relation, change: Change) -> None:
@@ -174,18 +163,13 @@ class WatermarkSnapshots:
                 self._revisit(state, old_key, new_key)
             return
         held = self._held(table)
-        row = self._row_of(held, key) if held else None
+        row = held.row(key) if held else None
         self.publish()
         if held and row is not None:
             sent = (new[column.name] for column in held.request.layout.columns)
             held.merged[key] = tuple(
                 was if now is UNCHANGED else now for was, now in zip(row, sent, strict=True)
             )
-
-    def _displace(self, held: _Held, keys: list[bytes | None]) -> None:
-        for key in keys:
-            held.rows.pop(key, None)
-            held.merged.pop(key, None)
 
     def _next_table(self) -> TableName | None:
         for name in self._tables.store.to_snapshot:
@@ -225,7 +209,7 @@ class WatermarkSnapshots:
     def _progress(self, table: TableName) -> SnapshotProgress:
         return self._tables.states[table].progress
 
-    def _held(self, table: TableName) -> _Held | None:
+    def _held(self, table: TableName) -> HeldChunk | None:
         return self._job.held if self._job and self._job.table == table else None
 
     def _retry_later(self) -> None:
@@ -249,6 +233,9 @@ class WatermarkSnapshots:
             # The pipeline first passes that transition on, which may end this job.
             return
         request, route = self._reader.request(state, exported=False, limit=job.limit)
+        if not route.outputs:
+            self._tables.repairs.snapshot_done(job.table)
+            return
         request = replace(request, revisit=state.progress.revisit[: job.limit], only_revisit=job.swept)
         chunk = self._source.open_chunk(request)
         if chunk is None:
@@ -262,7 +249,7 @@ class WatermarkSnapshots:
                 return
             rows = self._gather(job, chunk, route)
         if rows is not None:
-            job.held = _Held(
+            job.held = HeldChunk(
                 request, route, chunk.last_key, chunk.key_order, chunk.estimated_table_rows, len(rows), rows
             )
             self._reader.pace(len(rows), started)
@@ -293,7 +280,7 @@ class WatermarkSnapshots:
             # of its own, and no Kafka key begins with this byte.
             return [b"\xff" + bytes(rows[0])]
 
-    def _publish_chunk(self, job: _Job, held: _Held) -> None:
+    def _publish_chunk(self, job: _Job, held: HeldChunk) -> None:
         remaining = iter(held.rows.values())
         while rows := list(islice(remaining, _ROWS_AT_ONCE)):
             self._reader.write(held.route, rows, "incremental")
@@ -316,14 +303,6 @@ class WatermarkSnapshots:
             self._tables.repairs.snapshot_done(job.table)
         else:
             self._tables.repairs.snapshot_advanced(job.table, progress)
-
-    def _row_of(self, held: _Held, key: bytes | None) -> Row | None:
-        if key not in held.rows:
-            return held.merged.get(key)
-        columns = held.request.layout.columns
-        return decode_row(
-            held.rows[key], [column.name not in held.request.text_columns for column in columns]
-        )
 
     def _revisit(self, state: TableState, old_key: tuple[str, ...], new_key: tuple[str, ...]) -> None:
         """A row moved without its TOASTed values, perhaps from a key not yet read to one that is done."""

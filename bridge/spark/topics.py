@@ -12,7 +12,7 @@ from pyspark.sql.functions import max_by
 
 from bridge.config import Config
 from bridge.errors import DataError, SetupError
-from bridge.kafka.checkpoint import Range, decode_removed_partition
+from bridge.kafka.checkpoint import Range, decode_removed_partition, lead_of, lead_ranges
 from bridge.kafka.formats import catalog_topic, commits_topic, decode_fixed
 from bridge.spark.security import java_properties
 from bridge.spark.session import java_class, jvm
@@ -171,16 +171,19 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
             f"{topic}, partition 0, offset {offset}: {error.cause}",
             f"{error.remedy} To go on past it: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
         ) from None
-    last = record["last_transaction"]
+    last, profile = record["last_transaction"], lead_of(record).profile
+    if profile != "native":
+        # No output suited the mirror then. One that is added later brings its tables with a snapshot.
+        record |= {"ranges": [], "range_outputs": [], "tables": [], "removals": []}
     return Manifest(
         offset=offset,
         sequence=record["sequence"],
         phase=record["phase"],
-        profile=record["profile"],
+        profile=profile,
         source=f"{record['system_id']}/{record['database']}",
         end_lsn=record["end_lsn"],
         time=last["commit_time"] if last else record["written_at"],
-        ranges=tuple(Range(**written) for written in record["ranges"]),
+        ranges=lead_ranges(record),
         tables=_announcements(record["tables"], record["removals"]),
         withdrawn=frozenset(TableName(x["schema"], x["table"]) for x in record["tables"] if not x["topic"]),
         incomplete=frozenset(record["incomplete"]),

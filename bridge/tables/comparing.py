@@ -31,7 +31,8 @@ def republished(old: TableState, new: TableState) -> Drift | None:
     def numbers(state: TableState, names: Collection[str]) -> set[int]:
         return {column.number for column in state.schema.columns if column.name in names}
 
-    if old.key_schema_id != new.key_schema_id:
+    # An output that has only just taken the table, or another topic, is filled by a snapshot of its own.
+    if old.key_schema_id != new.key_schema_id and old.topic == new.topic:
         return Drift("its Kafka key changed", reset=True)
     lasting_columns = {column.number for column in old.schema.columns} & numbers(new, set(new.columns))
     rehashed = (numbers(old, old.hashed) ^ numbers(new, new.hashed)) & lasting_columns

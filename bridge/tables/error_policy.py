@@ -50,7 +50,10 @@ class ErrorPolicy:
 
     def may_set_aside(self, state: TableState) -> bool:
         # Before the first snapshot no change is published, so none is skipped.
-        spare = state.status is Status.FIRST_SNAPSHOT or self._can_be_read_again(state.table)
+        is_unread = state.status is Status.FIRST_SNAPSHOT and not self._selection.outputs.is_outbox(
+            state.table
+        )
+        spare = is_unread or self._can_be_read_again(state.table)
         return self._errors.table == "isolate" and spare
 
     def takes_dead_letters(self, table: TableName) -> bool:
@@ -62,4 +65,6 @@ class ErrorPolicy:
 
     def _can_be_read_again(self, table: TableName) -> bool:
         """An outbox is emptied as it goes, so no snapshot brings back what was skipped."""
-        return not (self._selection.is_insert_only(table) or self._selection.skips_first_snapshot(table))
+        selection = self._selection
+        is_outbox = selection.is_insert_only(table) or selection.outputs.is_outbox(table)
+        return not (is_outbox or selection.skips_first_snapshot(table))

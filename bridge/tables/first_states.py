@@ -21,32 +21,41 @@ def begin_anew(
     fill: bool,
 ) -> None:
     """Takes the schemas at a new slot's start. Nothing known from before that is trusted."""
-    earlier = {name for name, state in store.states.items() if state.topic}
+    earlier = {name for name, state in store.states.items() if state.topic or state.others}
     for name in sorted(store.states.keys() - {schema.table for schema in schemas}):
         store.drop(name)
-        store.put(replace(store.states[name], topic=None, schema_fingerprint=""), "refreshed")
+        store.put(_forgotten(store.states[name]), "refreshed")
     empty = {schema.id: amendments.empty_partitions(schema) for schema in schemas}
     refusals = {schema.id: selection.refusal(schema) for schema in schemas}
     layouts = [
         destinations.layout(selection.lasting(schema)) for schema in schemas if not refusals[schema.id]
     ]
-    destinations.ensure_topics([layout.topic for layout in layouts])
+    destinations.ensure_topics(
+        [topic for layout in layouts for topic in destinations.topics_of(layout.table)]
+    )
     for schema in schemas:
         if refusal := refusals[schema.id]:
             _refuse_anew(store, selection, destinations, selection.lasting(schema), refusal)
     for layout in layouts:
         name = layout.table
         known = store.states.get(name, TableState(layout.schema))
-        state = destinations.settle(replace(known, topic=None, schema_fingerprint=""), layout)
-        if (fill or name in earlier) and not selection.skips_first_snapshot(name):
-            progress = SnapshotProgress(reset=name in earlier or destinations.has_records(layout.topic))
+        state = destinations.settle(_forgotten(known), layout)
+        if not selection.outputs.takes_snapshots(name):
+            state = state.becoming(Status.STREAMING)
+        elif (fill or name in earlier) and not selection.skips_first_snapshot(name):
+            progress = SnapshotProgress(reset=name in earlier or destinations.has_records(name))
             state = state.becoming(Status.FIRST_SNAPSHOT, "the first snapshot is not done", progress)
         elif name in earlier:
             why = "changes were lost with the earlier slot"
             state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
         else:
             state = state.becoming(Status.STREAMING)
-        store.put(replace(state, unwritten=empty[layout.schema.id]), "added")
+        store.put(replace(state, unwritten=empty[layout.schema.id], unfilled=()), "added")
+
+
+def _forgotten(state: TableState) -> TableState:
+    """Its topics may be made again, and its outputs may change their formats."""
+    return replace(state, topic=None, schema_fingerprint="", others=(), unfilled=())
 
 
 def _refuse_anew(
@@ -54,8 +63,7 @@ def _refuse_anew(
 ) -> None:
     """Its topic may hold earlier rows: it is listed as incomplete, and truncated once the table is captured."""
     known = store.states.get(schema.table, TableState(schema))
-    if known.topic:
-        destinations.ensure_topics([known.topic.name])
-        known = replace(known, topic=destinations.topic_today(known.topic.name))
+    destinations.ensure_topics([topic.name for topic in known.topics])
+    known = known.with_topics(lambda _, topic: destinations.topic_today(topic.name))
     state = replace(known, schema=selection.lasting(schema), schema_fingerprint="")
     store.put(state.becoming(Status.REFUSED, refusal), "refused")

@@ -7,7 +7,7 @@ from bridge.tables.error_policy import ErrorPolicy, Hold, reason_for
 from bridge.tables.lifecycle import Status
 from bridge.tables.ports import Destinations, EventPosition
 from bridge.tables.schema import TableName
-from bridge.tables.state import SnapshotProgress, TableState
+from bridge.tables.state import OutputState, SnapshotProgress, TableState, Topic
 from bridge.tables.store import TableStore
 
 
@@ -54,9 +54,12 @@ class Isolation:
         layout = self._destinations.layout(old.schema)
         # Any partition may have got rows meanwhile.
         state = self._destinations.settle(replace(old, unwritten=frozenset()), layout)
-        if state.topic and state.topic.id != (today := self._destinations.topic_today(layout.topic)).id:
-            state = replace(state, topic=today)
-        progress = SnapshotProgress(reset=old.value_schema_id is not None or not old.schema.key)
+        state = replace(state, unfilled=()).with_topics(self._unless_made_again)
+        progress = SnapshotProgress(reset=old.was_published or not old.schema.key)
         self._store.put(
             state.becoming(Status.SNAPSHOT, "changes were skipped while it was set aside", progress), "added"
         )
+
+    def _unless_made_again(self, output: OutputState, topic: Topic) -> Topic:
+        today = self._destinations.topic_today(topic.name)
+        return topic if topic.id == today.id else today

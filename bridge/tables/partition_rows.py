@@ -19,7 +19,7 @@ def on_partial_truncate(tables: TableTracker, name: TableName, partition_ids: Co
     removed = removal(state, partition_ids, state)
     if removed == () or not state.captured:
         return
-    if removed and tables.announces:
+    if removed and tables.announces(name):
         tables.amend(state, removed)
     else:
         tables.repairs.mark_incomplete(name, Drift("one of its partitions was truncated", reset=True))

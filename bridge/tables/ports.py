@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Protocol
 
-from bridge.tables.schema import Layout, PgType, TableSchema
+from bridge.tables.schema import Layout, PgType, TableName, TableSchema
 from bridge.tables.state import TableState, Topic
 
 
@@ -25,7 +25,7 @@ class Destinations(Protocol):
         """The state with what the present configuration makes of its schema."""
 
     def settle(self, old: TableState, layout: Layout) -> TableState:
-        """The state once the layout's topic exists and its schemas are registered."""
+        """The state once its outputs' topics exist and their schemas are registered."""
 
     def is_settled(self, state: TableState) -> bool:
         """Whether the registry has confirmed the state's schemas since the bridge connected."""
@@ -33,16 +33,23 @@ class Destinations(Protocol):
     def conditions(self, state: TableState) -> str:
         """Changes with whatever could let a row through that failed."""
 
+    def has_same_outputs(self, state: TableState) -> bool:
+        """Whether the configuration gives the table the outputs, topics and formats that the state has."""
+
     def ensure_topics(self, names: Collection[str]) -> None: ...
+
+    def topics_of(self, table: TableName) -> list[str]:
+        """Its outputs' topics, but for those that records name."""
 
     def topic_today(self, name: str) -> Topic: ...
 
-    def has_records(self, name: str) -> bool: ...
+    def has_records(self, table: TableName) -> bool:
+        """Whether a topic that is the table's alone holds records from before."""
 
 
 class Truncates(Protocol):
-    def write(self, state: TableState, lsn: int) -> None:
-        """Writes a truncate record to every partition that the table's topic has today."""
+    def write(self, state: TableState, lsn: int, outputs: Collection[str]) -> Collection[str]:
+        """Writes a truncate record to every partition of these outputs' topics. Returns those that have one."""
 
 
 class EventPosition(Protocol):

@@ -11,7 +11,7 @@ from bridge.tables.isolation import Isolation
 from bridge.tables.lifecycle import PUBLISHED, Status, TableChange
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
-from bridge.tables.state import SnapshotProgress
+from bridge.tables.state import Fill, SnapshotProgress, TableState
 from bridge.tables.store import TableStore
 
 
@@ -24,7 +24,12 @@ class Repairs:
         self._store = store
         self._isolation = isolation
 
-    def mark_incomplete(self, name: TableName, found: Drift) -> None:
+    def mark_incomplete(self, name: TableName, found: Drift, *, is_loss: bool = False) -> None:
+        """`is_loss` says that changes may have been missed, which concerns an outbox too."""
+        if not self._selection.outputs.takes_snapshots(name):
+            if is_loss and self._selection.outputs.is_outbox(name):
+                self.want_snapshot(name, found.reason, SnapshotProgress(), now=False)
+            return
         # A partition that was enrolled late is our own delay, and no repair.
         wanted = self._snapshot.repair or (
             found.is_late and self._store.states[name].status is Status.STREAMING
@@ -43,6 +48,8 @@ class Repairs:
             self._store.put(replace(state, failed_under=""), "refreshed")
         if state is None or state.status not in PUBLISHED:
             return
+        if state.progress.outputs:
+            state = _with_fill_put_off(state)
         if not state.schema.key:
             # Without a key no row replaces another, so only the whole table can be read again.
             progress = replace(progress, reset=True, where=None, partitions=())
@@ -58,7 +65,31 @@ class Repairs:
             # This snapshot reads the dead letters' rows too.
             progress = replace(progress, reset=progress.reset or state.unmended.reset)
             state = replace(state, unmended=None)
+        if status is Status.SNAPSHOT and progress.is_whole:
+            # And it fills the outputs that were waiting.
+            progress = replace(progress, reset=progress.reset or any(fill.reset for fill in state.unfilled))
+            state = replace(state, unfilled=())
         self._store.put(state.becoming(status, reason, progress), "incomplete")
+
+    def fill_next(self, name: TableName) -> None:
+        """Starts a snapshot for outputs that lack the table's rows, once no other is wanted."""
+        state = self._store.states[name]
+        if not state.unfilled or not (state.status is Status.STREAMING or _only_awaits_mend(state)):
+            return
+        reset = state.unfilled[0].reset
+        outputs = tuple(fill.output for fill in state.unfilled if fill.reset == reset)
+        state = replace(state, unfilled=tuple(fill for fill in state.unfilled if fill.reset != reset))
+        is_on_request = self._selection.skips_first_snapshot(name)
+        if is_on_request and not reset:
+            self._store.put(state, "refreshed")
+            self.fill_next(name)
+            return
+        now = (self._snapshot.repair or self._snapshot.mode == "initial") and not is_on_request
+        why = f"its rows are not yet in the output {', '.join(outputs)}"
+        progress = SnapshotProgress(reset=reset, outputs=outputs)
+        self._store.put(
+            state.becoming(Status.SNAPSHOT if now else Status.INCOMPLETE, why, progress), "incomplete"
+        )
 
     def audited(self, audit: Audit) -> None:
         captured = [state for state in self._store.states.values() if state.captured]
@@ -73,7 +104,7 @@ class Repairs:
                 self._store.put(state, "refreshed")
             reasons = (interruption(known.get(one.id), one, audit, lapsed=lapsed) for one in news.values())
             if reason := next(filter(None, reasons), None):
-                self.mark_incomplete(state.table, Drift(reason, reset=True))
+                self.mark_incomplete(state.table, Drift(reason, reset=True), is_loss=True)
 
     def dead_lettered(self, name: TableName, key: tuple[str, ...] | None, lsn: int, *, reset: bool) -> None:
         state = self._store.states[name]
@@ -99,6 +130,7 @@ class Repairs:
         state = self._store.states[name]
         done = dead_letters.waiting_for_mend(state) if state.unmended else state.becoming(Status.STREAMING)
         self._store.put(done, "snapshot_done")
+        self.fill_next(name)
 
     def snapshot_failed(self, name: TableName, error: SetupError) -> None:
         """A bad `--where` must not stop every table, again after each restart. Nor need any other failure."""
@@ -109,3 +141,16 @@ class Repairs:
             return
         why = f"its snapshot failed: {error.cause}"
         self._store.put(state.becoming(Status.INCOMPLETE, why, state.progress), "incomplete")
+
+
+def _only_awaits_mend(state: TableState) -> bool:
+    return state.status is Status.INCOMPLETE and state.unmended is not None and state.progress.only_revisit
+
+
+def _with_fill_put_off(state: TableState) -> TableState:
+    """The state as it was before some outputs' own snapshot began. That starts over after the next one."""
+    progress = state.progress
+    waiting = {fill.output for fill in state.unfilled}
+    fills = tuple(Fill(output, progress.reset) for output in progress.outputs if output not in waiting)
+    state = replace(state, unfilled=state.unfilled + fills)
+    return dead_letters.waiting_for_mend(state) if state.unmended else state.becoming(Status.STREAMING)

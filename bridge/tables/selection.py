@@ -5,11 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from bridge.config import Config
+from bridge.config.outputs import OutputConfig
 from bridge.config.patterns import PatternSet
 from bridge.errors import ConfigError, SetupError
 from bridge.postgres.plugins import Plugin
 from bridge.tables import obstacles
 from bridge.tables.obstacles import Obstacle
+from bridge.tables.outputs import Outputs, key_name
 from bridge.tables.partitions import only_awaits_enrolment
 from bridge.tables.schema import Bound, Column, Layout, TableName, TableSchema, quote
 
@@ -40,7 +42,8 @@ class Selection:
         self._included = PatternSet(config.columns.include, 3)
         self._excluded = PatternSet(config.columns.exclude, 3)
         self._hashed = PatternSet(config.columns.hash, 3)
-        self._keyed = PatternSet(config.format.message_keys, 2)
+        self.outputs = Outputs(config)
+        self._keyed = {one.name: PatternSet(one.message_keys, 2) for one in self.outputs.all}
 
     @property
     def manages_publications(self) -> bool:
@@ -101,10 +104,11 @@ class Selection:
     def published_columns(self, schema: TableSchema) -> tuple[Column, ...]:
         return tuple(column for column in schema.columns if self._publishes(schema.table, column))
 
-    def layout(self, schema: TableSchema, topic: str) -> Layout:
+    def layout(self, schema: TableSchema, topic: str, output: OutputConfig | None = None) -> Layout:
+        """By default for the lead output, and with the row's own key where that does not take the table."""
         table, columns = schema.table, self.published_columns(schema)
         names = {column.name for column in columns}
-        message_key = self._message_key(schema)
+        message_key = self._message_key(schema, output or self.outputs.lead_of(table))
         for column in schema.columns:
             if column.generated and not column.streamed and column.name in (*schema.key, *message_key):
                 raise SetupError(
@@ -134,7 +138,8 @@ class Selection:
             "postgres.insert_only": (self.insert_only_tables, tables),
             "postgres.include_children": (self.parents, tables),
             "snapshot.exclude_tables": (self._unfilled_tables, tables),
-            "format.message_keys": (self._keyed, tables),
+            **{key_name(one, "message_keys"): (self._keyed[one.name], tables) for one in self.outputs.all},
+            **{key: (patterns, tables) for key, patterns in self.outputs.patterns().items()},
             "columns.include": (self._included, columns),
             "columns.exclude": (self._excluded, columns),
             "columns.hash": (self._hashed, columns),
@@ -204,21 +209,21 @@ class Selection:
         # A plain column that is not streamed was left out of a publication's column list on purpose.
         return self._selects(table, column.name) and (column.streamed or column.generated)
 
-    def _message_key(self, schema: TableSchema) -> tuple[str, ...]:
-        pattern = next(self._keyed.matching(*schema.table), None)
-        if pattern is None:
+    def _message_key(self, schema: TableSchema, output: OutputConfig | None) -> tuple[str, ...]:
+        pattern = next(self._keyed[output.name].matching(*schema.table), None) if output else None
+        if output is None or pattern is None:
             return schema.key
-        key = self._config.format.message_keys[pattern.text]
+        key, setting = output.message_keys[pattern.text], key_name(output, "message_keys")
         known = {column.name for column in schema.columns}
         if unknown := [name for name in key if name not in known]:
             raise ConfigError(
-                f"format.message_keys names the column {quote(unknown[0])}, which {schema.table} lacks.",
+                f"{setting} names the column {quote(unknown[0])}, which {schema.table} lacks.",
                 "Write the column's name exactly as PostgreSQL has it.",
             )
         whole_rows = all(part.identity == "f" for part in schema.partitions)
         if not (set(key) <= set(schema.key) or whole_rows or self.is_insert_only(schema.table)):
             raise SetupError(
-                f"Deletes from {schema.table} do not carry the columns of its format.message_keys entry.",
+                f"Deletes from {schema.table} do not carry the columns of its {setting} entry.",
                 f"{obstacles.wider_identity(schema, key, self._plugin)} "
                 "A bridge that is set up must then catch up once without the entry.",
             )

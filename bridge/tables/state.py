@@ -1,8 +1,11 @@
 """What the bridge remembers about each table. The catalog topic holds it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
+from bridge.config.outputs import MAIN
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.delivery import Delivery
 from bridge.tables.lifecycle import CAPTURED, WANTS_SNAPSHOT, Status, TableChange
@@ -31,6 +34,12 @@ class SnapshotProgress:
     waits_for: tuple[str, ...] = ()
     # The ids of the only partitions to read, if it is not the whole table.
     partitions: tuple[int, ...] = ()
+    # The only outputs to fill, if it is not for all.
+    outputs: tuple[str, ...] = ()
+
+    @property
+    def is_whole(self) -> bool:
+        return self.where is None and not (self.partitions or self.only_revisit)
 
     def covering(self, earlier: "SnapshotProgress") -> "SnapshotProgress":
         """This snapshot, widened to do the work of one that it replaces."""
@@ -65,17 +74,46 @@ class Topic:
     partitions: int
 
 
+LEAD_FORMAT = "avro envelope"
+
+
+@dataclass(frozen=True)
+class OutputState:
+    """What one output has published of a table."""
+
+    name: str
+    # None where the records name their topics.
+    topic: Topic | None
+    format: str = LEAD_FORMAT
+    # Differs once the same row would have another Kafka key. Empty where that is not known.
+    key_fingerprint: str = ""
+    has_key: bool = True
+    # It no longer takes the table, so its topic has fallen behind.
+    retired: bool = False
+
+
+class Fill(NamedTuple):
+    """An output that waits for a snapshot of its own."""
+
+    output: str
+    # Its topic holds records that no longer count, so the snapshot starts with a truncate record.
+    reset: bool
+
+
 @dataclass(frozen=True)
 class TableState:
     """All that is known of one table name. A name keeps its topic when the table is dropped."""
 
     schema: TableSchema
-    # None until the table has been captured once.
+    # These four are of the lead output. None until it has taken the table once, and once it no longer does.
     topic: Topic | None = None
     key_schema_id: int | None = None
     value_schema_id: int | None = None
     # Of both schemas, to tell whether they need registering again.
     schema_fingerprint: str = ""
+    lead: str = MAIN
+    others: tuple[OutputState, ...] = ()
+    unfilled: tuple[Fill, ...] = ()
     # The published columns, their hashing and the message key, to notice a changed configuration.
     columns: tuple[str, ...] = ()
     hashed: tuple[str, ...] = ()
@@ -118,6 +156,38 @@ class TableState:
     @property
     def table(self) -> TableName:
         return self.schema.table
+
+    @property
+    def outputs(self) -> tuple[OutputState, ...]:
+        """Those that take the table, the lead first."""
+        lead = (OutputState(self.lead, self.topic, has_key=bool(self.message_key)),) if self.topic else ()
+        return lead + tuple(one for one in self.others if not one.retired)
+
+    @property
+    def topics(self) -> list[Topic]:
+        return [one.topic for one in self.outputs if one.topic]
+
+    @property
+    def was_published(self) -> bool:
+        return self.value_schema_id is not None or bool(self.others)
+
+    @property
+    def incomplete_topics(self) -> list[str]:
+        """Those that do not add up to the table."""
+        if not self.incomplete:
+            return []
+        lacking = {*self.progress.outputs, *(fill.output for fill in self.unfilled)}
+        is_all = not self.progress.outputs or self.unmended or self.awaited_partition
+        return [one.topic.name for one in self.outputs if one.topic and (is_all or one.name in lacking)]
+
+    def with_topics(self, today: Callable[[OutputState, Topic], Topic]) -> "TableState":
+        """The state with what `today` makes of each output's topic."""
+        lead = self.topic and today(self.outputs[0], self.topic)
+        others = tuple(
+            replace(one, topic=today(one, one.topic)) if one.topic and not one.retired else one
+            for one in self.others
+        )
+        return replace(self, topic=lead, others=others)
 
     @property
     def dropped(self) -> bool:
@@ -163,3 +233,5 @@ class TableEvent:
     commit_time: int = 0
     # Partitions whose rows leave the table here, with no record on its topic.
     removed: tuple[RemovedPartition, ...] = ()
+    # It starts or ends a snapshot that leaves the lead output alone, so no manifest lists it.
+    is_for_others: bool = False

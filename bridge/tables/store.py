@@ -34,8 +34,9 @@ class TableStore:
 
     def __init__(self, position: EventPosition, states: Iterable[TableState]) -> None:
         self.states: dict[TableName, TableState] = {}
-        # Topics that do not add up to their tables, and tables that want a snapshot, oldest first.
-        self.incomplete: dict[str, None] = {}
+        # Topics that do not add up to these tables.
+        self.incomplete: dict[str, set[TableName]] = {}
+        # Tables that want a snapshot, oldest first.
         self.to_snapshot: dict[TableName, None] = {}
         # Tables that are set aside, and how often each has got a reason to be tried again at once.
         self.aside: dict[TableName, int] = {}
@@ -75,8 +76,17 @@ class TableStore:
         if state.captured and (change == "added" or (old and old.schema is not state.schema)):
             state = replace(state, deliveries=deliveries_for(state.schema, state.deliveries))
         self._index(state)
+        filled = (old if old and change == "snapshot_done" else state).progress.outputs
+        is_for_others = (
+            change in ("incomplete", "snapshot_done") and bool(filled) and state.lead not in filled
+        )
         event = TableEvent(
-            change, state, *self._position.of_next_event(), self._position.commit_time(), removed
+            change,
+            state,
+            *self._position.of_next_event(),
+            self._position.commit_time(),
+            removed,
+            is_for_others,
         )
         last = self.events[-1] if self.events else None
         if last and last.change in QUIET_CHANGES and last.state.table == state.table:
@@ -105,10 +115,13 @@ class TableStore:
         self.states[name] = state
         if not state.dropped:
             self._owners.update(dict.fromkeys(relation_ids(state.schema), name))
-        if state.topic and state.incomplete:
-            self.incomplete[state.topic.name] = None
-        elif topic := state.topic or (old and old.topic):
-            self.incomplete.pop(topic.name, None)
+        lacking = state.incomplete_topics
+        for topic in set(old.incomplete_topics if old else ()).difference(lacking):
+            self.incomplete[topic].discard(name)
+            if not self.incomplete[topic]:
+                del self.incomplete[topic]
+        for topic in lacking:
+            self.incomplete.setdefault(topic, set()).add(name)
         # A snapshot would publish rows of a partition whose deletes are not sent yet.
         if state.wants_snapshot and not state.awaited_partition:
             self.to_snapshot[name] = None

@@ -1,6 +1,6 @@
 """Follows each table's schema as the stream moves on, and decides what each change means for its topic."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from bridge.config import Config
@@ -41,7 +41,6 @@ class TableTracker:
         self.store = TableStore(position, states)
         self.isolation = Isolation(self.store, policy, destinations, position)
         self.repairs = Repairs(config, selection, self.store, self.isolation)
-        self.announces = config.snapshot.repair == "minimal"
         self._snapshot = config.snapshot
         self._definitions = definitions
         self._destinations = destinations
@@ -56,6 +55,12 @@ class TableTracker:
     def owner_of(self, relation_id: int) -> TableState | None:
         return self.store.owner_of(relation_id)
 
+    def announces(self, name: TableName) -> bool:
+        """Whether a minimal repair will do. Only the lead output's readers hear what is announced."""
+        outputs = self.selection.outputs
+        hear = all(one is outputs.lead or one.shape == "outbox" for one in outputs.of(name))
+        return self._snapshot.repair == "minimal" and hear
+
     def settled(self, name: TableName) -> TableState:
         """The state, with schemas that the registry is known to have. The table may be set aside instead."""
         state = self.states[name]
@@ -69,9 +74,7 @@ class TableTracker:
                 continue
             if not self.selection.wants(name):
                 self.store.drop(name)
-            elif state.captured and state != self._destinations.configured(
-                state, self._destinations.layout(state.schema)
-            ):
+            elif state.captured and not self._is_as_configured(state):
                 self.accept(state.schema, by_trigger=True)
 
     def accept(self, schema: TableSchema, *, by_trigger: bool) -> None:
@@ -139,38 +142,46 @@ class TableTracker:
         """Takes a state that differs only in what is known of its partitions' rows."""
         self.store.put(state, "altered" if removed else "refreshed", removed)
 
-    def truncate(self, name: TableName, lsn: int) -> None:
+    def truncate(self, name: TableName, lsn: int, only: Collection[str] = ()) -> None:
+        """In all outputs, unless `only` names some."""
         state = self.settled(name)
         if not state.captured:
             return
-        self._truncates.write(state, lsn)
-        if state.topic and (topic := self._destinations.topic_today(state.topic.name)) != state.topic:
-            # No earlier record counts any more, so keys may now spread over partitions that were added.
-            self.store.put(replace(state, topic=topic), "refreshed")
+        outputs, today = only or [one.name for one in state.outputs], self._destinations.topic_today
+        # No earlier record counts any more, so keys may now spread over partitions that were added.
+        told = self._truncates.write(state, lsn, outputs)
+        spread = state.with_topics(lambda output, topic: today(topic.name) if output.name in told else topic)
+        if spread != state:
+            self.store.put(spread, "refreshed")
+
+    def _is_as_configured(self, state: TableState) -> bool:
+        destinations = self._destinations
+        configured = destinations.configured(state, destinations.layout(state.schema))
+        return state == configured and destinations.has_same_outputs(state)
 
     def _add(self, old: TableState, layout: Layout, by_trigger: bool) -> None:
         schema = layout.schema
         state = self._destinations.settle(old, replace(layout, schema=self.selection.lasting(schema)))
-        state = state.becoming(Status.STREAMING)
-        if by_trigger and is_empty(schema):
+        state = replace(state, unfilled=()).becoming(Status.STREAMING)
+        if (by_trigger and is_empty(schema)) or not self.selection.outputs.takes_snapshots(schema.table):
             pass
         elif not self.selection.skips_first_snapshot(schema.table):
             now = self._snapshot.repair or self._snapshot.mode == "initial"
             status, why = Status.SNAPSHOT if now else Status.INCOMPLETE, "it had rows before it was captured"
             state = state.becoming(status, why, SnapshotProgress(reset=not schema.key))
-        elif old.value_schema_id is not None:
+        elif old.was_published:
             why = "changes were missed while it was not captured"
             state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
         unwritten = (
             amendments.empty_partitions(schema) if by_trigger and not state.incomplete else frozenset()
         )
         self.store.put(replace(state, unwritten=unwritten), "added")
-        if old.value_schema_id is not None:
+        if old.was_published:
             self.truncate(schema.table, 0)
 
     def _alter(self, old: TableState, layout: Layout, by_trigger: bool) -> None:
         # Only the trigger reports a change at its exact place among the rows.
-        announce = by_trigger and self.announces
+        announce = by_trigger and self.announces(layout.table)
         proposed = amendments.with_new_defaults(old, layout) if announce else old
         state = self._destinations.settle(
             proposed, replace(layout, schema=self.selection.lasting(layout.schema))
@@ -182,6 +193,9 @@ class TableTracker:
             return
         rewriter = self._rewriters.pop(layout.schema.id, None)
         visible = state.schema_fingerprint != old.schema_fingerprint or outline(state) != outline(old)
+        if old.status is Status.FIRST_SNAPSHOT:
+            # That snapshot has read nothing yet, and fills every output.
+            state = replace(state, unfilled=())
         before, after, removed = amendments.amend(old, state, layout, announce=announce)
         found = [drift(before, after, by_trigger=by_trigger), republished(old, state)]
         if rewriter is not None:
@@ -191,6 +205,7 @@ class TableTracker:
         self.store.put(state, "altered" if visible else "refreshed", () if worst and worst.reset else removed)
         if worst and (worst.reset or not (by_trigger and is_empty(layout.schema))):
             self.repairs.mark_incomplete(layout.table, worst)
+        self.repairs.fill_next(layout.table)
 
     def _check_still_hidden(self, schema: TableSchema) -> None:
         """Patterns go by name, so a rename or a detached partition could carry hidden values past them."""

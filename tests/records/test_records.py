@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from bridge import __version__
+from bridge.config.outputs import OutputConfig
 from bridge.errors import DataError, ProtocolError
 from bridge.events import (
     UNCHANGED,
@@ -22,11 +23,12 @@ from bridge.events import (
     Update,
 )
 from bridge.records import _compiled, twin
-from bridge.records.avro.encoder import AvroMessageEncoder, avro_route
+from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.schemas import avro_schemas, message_schemas
 from bridge.records.batch import partition_for
 from bridge.records.routes import Destination, MessageOutput
+from bridge.records.side_encoder import SideEncoder
 from bridge.records.transactions import Counters
 from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.codec import Overflow
@@ -346,7 +348,11 @@ def test_snapshot_rows(rig):
 def test_logical_messages(rig):
     options = items().options
     to = Destination("main", "shop.message", 1, Counters("shop.message"))
-    outputs = [MessageOutput(to, AvroMessageEncoder(options, 1, 2))]
+    outputs = [
+        MessageOutput(
+            to, SideEncoder(OutputConfig(), options, lambda _, part, __: 1 if part == "key" else 2, to.topic)
+        )
+    ]
     rig.writer.write_message(Message(False, 700, "outside", b"\xff"), outputs, NOW)
     rig.feed(BEGIN)
     rig.writer.write_message(Message(True, 900, "inside", b""), outputs, NOW)

@@ -1,29 +1,22 @@
 """Holds every Kafka commit, and all feedback, against the model database."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, zip_longest
 from typing import Any
 
 from bridge.kafka import formats
+from tests.simulation.added_output import AddedOutputChecker, is_added
 from tests.simulation.consumer import Envelope, Replica, read_avro, read_envelope
 from tests.simulation.database import Action, Database
 from tests.simulation.kafka import CATALOG, COMMITS, DEAD_LETTERS, Record, Registry
 from tests.simulation.scenario import NAME, Scenario, topic_of
 from tests.simulation.tables import Values, has_huge
+from tests.simulation.violation import multiset, require
 
 _MESSAGES = formats.message_topic(NAME)
 _NOT_YET = 1 << 64
-
-
-class Violation(AssertionError):
-    """The core broke a promise. The message starts with the name of the check."""
-
-
-def require(holds: object, message: str, *details: object) -> None:
-    if not holds:
-        raise Violation("\n".join([message, *map(repr, details)]))
 
 
 @dataclass
@@ -53,6 +46,7 @@ class Checker:
         # A table's changes are left to its first snapshot, and are due from that snapshot's position on.
         self._due_from: dict[str, int] = {}
         self._aside: set[str] = set()
+        self._added_output = AddedOutputChecker(database, registry.texts, seen)
 
     def first_snapshots_began(self) -> bool:
         return self._last["phase"] == "streaming" and _NOT_YET not in self._due_from.values()
@@ -75,7 +69,7 @@ class Checker:
         if manifest["phase"] != "streaming":
             self.slot_lost, self._aside = False, set()
             return
-        end = manifest["end_lsn"]
+        end, data = manifest["end_lsn"], [record for record in data if not is_added(record)]
         envelopes = self._check_positions([record for record in data if record.topic != DEAD_LETTERS])
         letters = [read_avro(self._schemas, record.value) for record in data if record.topic == DEAD_LETTERS]
         if last["phase"] == "streaming":
@@ -87,6 +81,8 @@ class Checker:
             self._seen["a table with earlier rows is refused at a rebuild"] += any(
                 table.kind == "refused" and self._replicas[topic_of(table.name)].rows for table in tables
             )
+        if self._scenario.output_period:
+            self._added_output.check_commit(records, envelopes, manifest, last)
         self._replay(envelopes, manifest["tables"])
         self._check_state(manifest)
 
@@ -248,8 +244,8 @@ class Checker:
             if topic in self._aside and topic not in self._positions:
                 continue
             if topic not in manifest["incomplete"] and not table.unannounced and table.kind != "refused":
-                got = _multiset(self._replicas[topic].rows, [one.number for one in table.attributes])
-                wanted = _multiset(table.rows.values(), table.columns)
+                got = multiset(self._replicas[topic].rows, [one.number for one in table.attributes])
+                wanted = multiset(table.rows.values(), table.columns)
                 require(got == wanted, f"state: {topic} has, and lacks", got - wanted, wanted - got, manifest)
                 self._seen["a complete table is compared"] += 1
 
@@ -274,7 +270,3 @@ def _records_of(write: Action) -> Iterator[tuple[str, Values | None, Values | No
 
 def _message(content: str) -> Values:
     return {"prefix": "app", "content": content.encode()}
-
-
-def _multiset(rows: Iterable[dict], columns: list) -> Counter[tuple]:
-    return Counter(tuple(map(row.get, columns)) for row in rows)

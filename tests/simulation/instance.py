@@ -86,7 +86,7 @@ class ModelSlot:
     bridge_id: str = BRIDGE_ID
     is_handover: bool = False
 
-    def create(self) -> tuple[int, list[TableSchema]]:
+    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
         self.instance.call("create_slot", postgres=True)
         database = self.instance.world.database
         start = database.pad()

@@ -157,22 +157,25 @@ class Client:
             if broker.late_commits.pop(0) == broker.epoch:
                 broker.end_transaction(commit=True)
 
-    def ensure(self, names: Sequence[str]) -> None:
+    def ensure(self, names: Sequence[str], partitions: int | None = None) -> None:
         self._instance.call("ensure")
         self._broker.topics.update(names)
 
     def ensure_own(self) -> None:
         self._instance.call("ensure")
 
-    def deleted(self, states: Collection[TableState]) -> list[TableState]:
-        return [state for state in states if state.topic.name not in self._broker.topics]
+    def deleted(self, states: Collection[TableState]) -> list[tuple[TableState, str]]:
+        return [(state, one.name) for state in states for one in state.topics if not self.exists(one.name)]
+
+    def exists(self, name: str) -> bool:
+        return name in self._broker.topics
 
     def facts(self, name: str) -> TopicFacts:
         if name not in self._broker.topics:
             raise AssertionError(f"the topic {name} is used before it is made")
         return TopicFacts(Topic(name, name, self._world.scenario.partitions), False, MAX_RECORD_BYTES)
 
-    def forget(self, name: str) -> None:
+    def refresh(self, name: str) -> None:
         """Nothing is cached here."""
 
     def has_records(self, name: str) -> bool:

@@ -12,6 +12,8 @@ NAME = "sim"
 BRIDGE_ID = "0123456789abcdef"
 # The name that a table has in the middle of a swap. It is not captured.
 ASIDE = "aside"
+# The second output, and the prefix of its topics.
+ADDED = "added"
 
 _TABLES: dict[str, Kind] = {
     "b": "keyed",
@@ -68,6 +70,8 @@ class Scenario:
     aim: float
     # With a policy that goes on, some rows are too large, and under "isolate" the registry refuses schemas.
     errors: Literal["stop", "isolate", "dead_letter"]
+    # A second output is added, removed and added again, each after this many statements.
+    output_period: int | None = None
 
     @classmethod
     def draw(cls, random: Random) -> "Scenario":
@@ -105,7 +109,7 @@ class Scenario:
             errors=errors,
         )
 
-    def config(self) -> Config:
+    def config(self, *, with_added_output: bool = False) -> Config:
         return Config.model_validate(
             {
                 "name": NAME,
@@ -117,6 +121,7 @@ class Scenario:
                 },
                 "kafka": {"bootstrap_servers": "unused:1"},
                 "format": {"message_keys": {"public.flat": []}},
+                "outputs": [{"name": ADDED, "topic": ADDED + ".{schema}.{table}"}] * with_added_output,
                 "errors": {"record" if self.errors == "dead_letter" else "table": self.errors},
                 "registry": {"url": "http://unused"},
                 "snapshot": {"chunk_rows": self.chunk_rows, "max_rows_per_second": self.rows_per_second},

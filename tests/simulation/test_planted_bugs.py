@@ -7,21 +7,22 @@ from typing import Any
 import pytest
 
 from bridge.events import Keepalive, Message
-from bridge.pipeline import dead_letters, recovery, startup
+from bridge.pipeline import dead_letters, recovery, schema_manager, startup
 from bridge.pipeline.commit_writer import CommitWriter
 from bridge.pipeline.loop import Pipeline
 from bridge.pipeline.output import KafkaOutput
 from bridge.pipeline.ports import StoredState
 from bridge.snapshots.exported import ExportedSnapshots
+from bridge.snapshots.held_chunk import HeldChunk
 from bridge.snapshots.watermarks import WatermarkSnapshots
 from bridge.tables import drift, tracker
 from bridge.tables.isolation import Isolation
 from bridge.tables.repairs import Repairs
 from bridge.tables.tracker import TableTracker
 from tests.simulation.__main__ import main
-from tests.simulation.checker import Violation
 from tests.simulation.kafka import Client
 from tests.simulation.source import ModelChunk, ModelSource
+from tests.simulation.violation import Violation
 from tests.simulation.world import World
 
 _MOST_SEEDS = 400
@@ -120,11 +121,11 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         chunk_published_before_its_watermark,
         "stale|state",
     ),
-    "changes between the watermarks are missed": (WatermarkSnapshots, "_displace", nothing, "stale"),
+    "changes between the watermarks are missed": (HeldChunk, "displace", nothing, "stale"),
     "a truncate between the watermarks is missed": (WatermarkSnapshots, "on_truncate", nothing, "stale"),
     "no visibility check": (ModelChunk, "sees", lambda *_: True, "stale|state"),
     "no wait for earlier writers": (ModelSource, "writers", lambda *_: set(), "stale|state"),
-    "a partial update displaces its row": (WatermarkSnapshots, "_row_of", nothing, "state"),
+    "a partial update displaces its row": (HeldChunk, "row", nothing, "state"),
     "moved rows are not read again": (WatermarkSnapshots, "_revisit", nothing, "state"),
     "a keepalive inside a transaction": (
         Pipeline,
@@ -159,6 +160,9 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
     "a dead delete is mended by its key": (dead_letters, "_removes_a_row", lambda *_: False, "state"),
     "a table comes back with its old rows": (Isolation, "readmit", readmitted_without_a_truncate, "state"),
     "a new slot is accepted": (recovery, "resume", lost_slot_accepted, "feedback|changes|gap"),
+    "an added output's snapshot goes to all": (schema_manager, "takes_snapshot", lambda *_: True, "repeat"),
+    "an added output is not filled": (Repairs, "fill_next", nothing, "outputs"),
+    "a change misses the chunk of an added output": (HeldChunk, "apply", nothing, "outputs|stale"),
 }
 
 
@@ -170,8 +174,13 @@ def busy_with(**statements: float) -> dict[str, Any]:
 # Any seeds find these in the end. Steering them saves the time.
 _RACES = busy_with() | {"aim": 0.8, "slow_commits": 0.8, "keys": 6, "chunk_rows": 5, "fault_rate": 0.003}
 _DEAD_LETTERS = busy_with(enlarge=3, delete=4, request_snapshot=0) | {"errors": "dead_letter", "aim": 0}
+_ADDED_OUTPUT = busy_with(request_snapshot=0) | {"output_period": 35}
 _SETTINGS = {
-    **{bug: _RACES for bug, (owner, *_) in _BUGS.items() if owner in (WatermarkSnapshots, ModelChunk)},
+    **{
+        bug: _RACES
+        for bug, (owner, *_) in _BUGS.items()
+        if owner in (WatermarkSnapshots, HeldChunk, ModelChunk)
+    },
     "no wait for earlier writers": _RACES | busy_with(request_snapshot=6) | {"aim": 0, "activity": 0.2},
     "a message beyond the checkpoint": busy_with(message=8) | {"plugin": "pgoutput"},
     "an export at another position": busy_with() | {"activity": 3},
@@ -189,6 +198,9 @@ _SETTINGS = {
     "a dead delete is mended by its key": _DEAD_LETTERS
     | {"tables": {"a": "keyed full"}, "plugin": "pgoutput"},
     "a table comes back with its old rows": _DEAD_LETTERS | {"errors": "isolate"},
+    "an added output's snapshot goes to all": _ADDED_OUTPUT,
+    "an added output is not filled": _ADDED_OUTPUT,
+    "a change misses the chunk of an added output": _RACES | _ADDED_OUTPUT,
     "a new slot is accepted": busy_with() | {"faults": {"slot_lost": 1}, "fault_rate": 0.02},
 }
 

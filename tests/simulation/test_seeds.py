@@ -46,6 +46,8 @@ _SITUATIONS = (
     "a table is read again after it was set aside",
     "a dead letter for a change",
     "a dead letter for a snapshot's row",
+    "a row for the added output alone",
+    "a table of the added output is compared",
 )
 
 

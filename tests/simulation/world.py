@@ -10,11 +10,12 @@ from typing import Any
 from bridge.errors import Fenced, GapError, Unavailable
 from bridge.tables.error_policy import Hold, TableFailed
 from bridge.tables.schema import TableName
-from tests.simulation.checker import Checker, require
+from tests.simulation.checker import Checker
 from tests.simulation.database import Database, SlotState
 from tests.simulation.instance import Instance
 from tests.simulation.kafka import Broker, Registry
 from tests.simulation.scenario import Scenario
+from tests.simulation.violation import require
 from tests.simulation.workload import Workload
 
 _STATEMENTS = 70
@@ -105,6 +106,7 @@ class World:
     def run(self) -> Counter[str]:
         while self._workload.statements < _STATEMENTS:
             self._step_any()
+            self._switch_outputs_if_due()
         # The bridge lags, and its snapshots are still to come. They too shall meet faults and aimed writes.
         self._workload.paused = True
         for _ in range(_STEPS_TO_LINGER):
@@ -115,6 +117,14 @@ class World:
         self._catch_up()
         self._release_wal()
         return self.seen
+
+    def _switch_outputs_if_due(self) -> None:
+        """Takes effect at the next start, which a stop brings about."""
+        period = self.scenario.output_period
+        wanted = bool(period) and min(self._workload.statements // period, 3) % 2 == 1
+        if wanted != bool(self.config.outputs):
+            self.config = self.scenario.config(with_added_output=wanted)
+            self._stop_asked = True
 
     def _step_any(self) -> None:
         if self._zombies and self.random.random() < 0.5:
@@ -204,7 +214,7 @@ class World:
 def simulate(seed: int) -> Counter[str]:
     """Raises if the core breaks a promise. Otherwise says what it went through."""
     try:
-        return World(seed).run()
+        return World(seed, output_period=None if seed % 4 else _STATEMENTS // (2 + seed % 3)).run()
     except Exception as error:
         error.add_note(f"Seed {seed} failed. Again: python -m tests.simulation --first {seed} --seeds 1")
         raise

@@ -118,6 +118,7 @@ class Bridge:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.config_file = self.folder / "walbridge.toml"
         self._processes = []
+        self._outputs = []
         self._sections = {
             "postgres": {"dsn": dsn},
             "kafka": {"bootstrap_servers": kafka, "partitions": 2},
@@ -126,12 +127,15 @@ class Bridge:
         self.configure(**sections)
 
     def configure(self, **sections):
-        """Changes keys in the file. None removes one."""
+        """Changes keys in the file. None removes one, or a whole section. `outputs` is a list of tables."""
+        self._outputs = sections.pop("outputs", self._outputs)
+        for section in [name for name, keys in sections.items() if keys is None]:
+            del sections[section], self._sections[section]
         for section, keys in sections.items():
             merged = self._sections.get(section, {}) | keys
             self._sections[section] = {key: value for key, value in merged.items() if value is not None}
         lines = [f'name = "{self.name}"']
-        for section, keys in self._sections.items():
+        for section, keys in [*self._sections.items(), *(("[outputs]", one) for one in self._outputs)]:
             lines += [f"[{section}]", *(f"{key} = {toml_value(value)}" for key, value in keys.items())]
         self.config_file.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -273,17 +277,18 @@ class Bridge:
         assert sorted(map(repr, replica)) == sorted(map(repr, source))
 
     def _settled(self, topic):
-        """Commit markers reach partitions one by one, after the bridge is told of the commit."""
+        return self.reader.records(topic, self.ends(topic))
+
+    def ends(self, topic):
+        """What to wait for: commit markers reach partitions one by one, after the bridge is told of the commit."""
         places = {TopicPartition(topic, one): OffsetSpec.latest() for one in self.reader.partitions(topic)}
         running = any(process.running for process in self._processes)
         crashed = any(process.popen.returncode for process in self._processes[-1:])
         if not places or (crashed and not running):
             # A dead bridge's open transaction stays open, so there is no end to wait for.
-            return self.reader.records(topic)
+            return None
         ends = self.admin.list_offsets(places, isolation_level=IsolationLevel.READ_UNCOMMITTED)
-        return self.reader.records(
-            topic, {place.partition: end.result().offset for place, end in ends.items()}
-        )
+        return {place.partition: end.result().offset for place, end in ends.items()}
 
     @cached_property
     def admin(self):

@@ -18,6 +18,7 @@ SLOW_FOLDERS = (
     "upgrade",
     "guest",
     "e2e",
+    "outputs",
     "deploy",
     "local",
 )

@@ -33,3 +33,8 @@ def decode_frame(frame: Buffer, plugin: PluginName, encoding: str) -> Event:
 def encode_feedback(written: int, flushed: int, now_us: int, reply: bool) -> bytes:
     """Only `flushed` moves the slot. It is also reported as applied."""
     return _FEEDBACK.pack(b"r", written, flushed, flushed, now_us - POSTGRES_EPOCH_US, reply)
+
+
+def frame_lsn(frame: Buffer) -> int:
+    """Where the frame's message stands in the WAL. For a Begin, that is its transaction's first change."""
+    return int.from_bytes(frame[1:9])

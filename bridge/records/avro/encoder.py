@@ -1,17 +1,12 @@
 """Rows and logical messages as Avro envelopes, in Confluent's framing."""
 
-from bridge.events import Change, Message, Row, Update
-from bridge.kafka.formats import header
+from bridge.events import Change, Row, Update
 from bridge.records.avro import envelope, rows
 from bridge.records.avro.plan import RowPlan
 from bridge.records.avro.rows import Image
-from bridge.records.avro.schemas import message_schemas
-from bridge.records.avro.writer import AvroWriter
 from bridge.records.batch import Headers
 from bridge.records.routes import TOMBSTONE, Destination, Output, Record, Route
 from bridge.records.transactions import Counters, Stamp
-from bridge.records.types.codec import Options
-from bridge.tables.schema import TableName
 
 NEW_KEY_HEADER = "__debezium.newkey"
 OLD_KEY_HEADER = "__debezium.oldkey"
@@ -88,23 +83,3 @@ class AvroEncoder:
             **envelope.times(stamp.now_us),
         }
         return Record(operation, key, self.plan.value_encoder.encode(value))
-
-
-class AvroMessageEncoder:
-    """The `MessageEncoder` for what applications write with `pg_logical_emit_message`."""
-
-    def __init__(self, options: Options, key_schema_id: int, value_schema_id: int) -> None:
-        schemas = message_schemas(options)
-        self._options = options
-        self._keys = AvroWriter(schemas.key, header(key_schema_id))
-        self._values = AvroWriter(schemas.value, header(value_schema_id))
-
-    def message(self, message: Message, stamp: Stamp) -> list[Record]:
-        value = {
-            "op": "m",
-            "ts_ms": stamp.now_us // 1000,
-            "source": envelope.source_block(self._options, TableName("", ""), stamp),
-            "transaction": envelope.transaction_block(stamp),
-            "message": {"prefix": message.prefix, "content": message.content},
-        }
-        return [Record("m", self._keys.encode({"prefix": message.prefix}), self._values.encode(value))]

@@ -6,6 +6,7 @@ from bridge.config import Config
 from bridge.local.downloads.java import NEWEST_FOR_SPARK, OLDEST, installed_java
 from bridge.local.downloads.spark_releases import REQUIREMENT, installed_release, is_supported
 from bridge.runtime.doctor.findings import Finding, advise
+from bridge.tables.outputs import mirrored_output
 
 
 def examine(config: Config) -> Iterator[Finding]:
@@ -25,8 +26,8 @@ def examine(config: Config) -> Iterator[Finding]:
         "Install it (on Debian or Ubuntu: apt install openjdk-17-jre-headless), or set JAVA_HOME.",
     )
     yield advise(
-        config.format.profile == "native",
-        "The profile suits the mirror.",
-        "The mirror reads only the native profile.",
-        'For a mirror, run a second bridge with format.profile = "native".',
+        mirrored_output(config),
+        "An output suits the mirror.",
+        "The mirror reads only plain Avro envelopes in the native profile.",
+        'For a mirror, add [[outputs]] with name = "lake" and topic = "{name}.lake.{schema}.{table}".',
     )

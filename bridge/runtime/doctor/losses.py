@@ -43,7 +43,12 @@ def _compacted_values(capture: Capture, preview: Preview) -> Iterator[Finding]:
     compacted = _existing_topics(config)
     by_default = "compact" in str(config.kafka.topic_config.get("cleanup.policy", ""))
     for schema in preview.schemas:
-        if not compacted.get(schema.table, by_default) or capture.selection.is_insert_only(schema.table):
+        exposed = (
+            compacted.get((schema.table, output.name), by_default)
+            for output in capture.selection.outputs.of(schema.table)
+            if not output.reread_toast and output.shape != "outbox"
+        )
+        if not any(exposed) or capture.selection.is_insert_only(schema.table):
             continue
         # Under FULL the old row supplies the value, and a key always comes whole.
         rows = capture.catalog.connection.execute(
@@ -61,22 +66,24 @@ def _compacted_values(capture: Capture, preview: Preview) -> Iterator[Finding]:
                     "warning",
                     "An update that leaves a large (TOASTed) value alone does not carry it, and compaction then "
                     "removes the last record that did. A reader that starts later loses such values of",
-                    "Give the topics cleanup.policy=delete, or on pgoutput give the tables REPLICA IDENTITY FULL.",
+                    "Give the topics cleanup.policy=delete, or on pgoutput give the tables REPLICA IDENTITY FULL. "
+                    "Or set the output's reread_toast.",
                     subjects,
                 )
 
 
-def _existing_topics(config: Config) -> dict[TableName, bool]:
-    """Whether each table's topic is compacted. Kafka's own checks say why it does not answer."""
+def _existing_topics(config: Config) -> dict[tuple[TableName, str], bool]:
+    """Whether each table's topic in each output is compacted. Kafka's own checks say why it does not answer."""
     with suppress(BridgeError):
         clients = Clients(config)
         topics = KafkaTopics(clients)
         states = StateReader(clients, topics).tables(fenced=False)
         names = {
-            table: one.topic.name
-            for table, one in states.items()
+            (table, one.name): one.topic.name
+            for table, state in states.items()
+            for one in state.outputs
             if one.topic and topics.exists(one.topic.name)
         }
-        settings = topics.settings(list(names.values()))
-        return {table: "compact" in settings[name].get("cleanup.policy", "") for table, name in names.items()}
+        settings = topics.settings(set(names.values()))
+        return {place: "compact" in settings[name].get("cleanup.policy", "") for place, name in names.items()}
     return {}

@@ -77,8 +77,8 @@ def _brokers(config: Config, topics: KafkaTopics) -> Iterator[Finding]:
 def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[str]) -> Iterator[Finding]:
     own = [formats.commits_topic(config.name), formats.catalog_topic(config.name)]
     states = StateReader(clients, topics).tables(fenced=False).values()
-    keyless = {state.topic.name for state in states if state.topic and not state.message_key}
-    names = own + [state.topic.name for state in states if state.topic and state.captured]
+    keyless = {one.topic.name for state in states for one in state.outputs if one.topic and not one.has_key}
+    names = own + list({topic.name: None for state in states if state.captured for topic in state.topics})
     settings = topics.settings([name for name in names if topics.exists(name)])
     servers = shlex.quote(",".join(config.kafka.bootstrap_servers))
     alter = f"kafka-configs --bootstrap-server {servers} --alter"
@@ -98,8 +98,10 @@ def _topics(config: Config, clients: Clients, topics: KafkaTopics, refused: set[
         if level == "failed" or setting.partition("=")[0] not in refused
     ]
     yield from problems or [Finding("ok", f"The settings of {len(settings)} existing topic(s) are safe.")]
-    for state in topics.deleted([state for state in states if state.captured]):
-        raise topic_deleted(state)
+    outputs = {output.name for output in config.all_outputs}
+    for state, topic in topics.deleted([state for state in states if state.captured]):
+        if any(one.name in outputs for one in state.outputs if one.topic and one.topic.name == topic):
+            raise topic_deleted(state, topic)
 
 
 def _topic_problems(
@@ -126,6 +128,9 @@ def _topic_problems(
 
 
 def examine_registry(config: Config) -> Iterator[Finding]:
+    if config.registry is None:
+        yield Finding("ok", "No output writes Avro, so no registry is needed.")
+        return
     with closing(Registry(config.registry, bridge=config.name)) as registry:
         registry.check_access(f"{formats.commits_topic(config.name)}-value")
         yield Finding("ok", f"Connected to {registry.url}.")
@@ -135,7 +140,8 @@ def examine_registry(config: Config) -> Iterator[Finding]:
             yield Finding("ok", "The role may not read the registry's compatibility level, and need not.")
             return
         # A native schema can always lose or gain a column; Debezium's has required fields.
-        tolerant = config.format.profile == "native" or level in ("NONE", "BACKWARD")
+        is_native = all(output.profile == "native" for output in config.all_outputs if output.needs_registry)
+        tolerant = is_native or level in ("NONE", "BACKWARD")
         yield advise(
             level != "NONE" and tolerant,
             f"The compatibility level is {level}.",

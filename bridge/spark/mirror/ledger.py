@@ -22,6 +22,7 @@ from bridge.spark.mirror.lake import Lake, last_batch
 from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import explained
 from bridge.spark.sql import struct_of
+from bridge.tables.outputs import mirrored_output
 
 
 class Ledger:
@@ -81,10 +82,10 @@ class Ledger:
 @contextmanager
 def open_ledger(spark: SparkSession, config: Config) -> Iterator[Ledger]:
     """Becomes the mirror's writer. A job that is still running stops before its next commit."""
-    if config.format.profile != "native":
+    if mirrored_output(config) is None:
         raise ConfigError(
-            'The mirror needs format.profile = "native": the debezium profile does not carry every value.',
-            "Run a second bridge with that profile, under another name.",
+            "The mirror needs an output of plain Avro envelopes in the native profile, and there is none.",
+            'Add one: [[outputs]] with name = "lake" and topic = "{name}.lake.{schema}.{table}".',
         )
     with ExitStack() as held, explained():
         lake = Lake(job_session(spark), config)

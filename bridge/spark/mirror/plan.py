@@ -121,10 +121,15 @@ def _follow_announcement(work: TableWork, event: Announcement, manifest: Manifes
 
 
 def _check(state: MirrorState, manifest: Manifest, commits: str) -> None:
-    if manifest.profile != "native":
+    if (
+        manifest.profile != "native"
+        and state.entries
+        and manifest.offset >= min(entry.skip_below for entry in state.entries)
+    ):
         raise ConfigError(
-            f"The bridge writes the {manifest.profile} profile, and the mirror needs the native one.",
-            "Run a second bridge with that profile, under another name.",
+            "The bridge has stopped writing the native Avro envelopes that the mirror reads.",
+            "Give the bridge such an output again. "
+            "Then run `walbridge mirror --reload '*.*'` and `walbridge snapshot '*.*'`.",
         )
     if state.sequence is not None and manifest.sequence != state.sequence + 1:
         raise lost_manifests(
