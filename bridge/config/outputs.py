@@ -61,7 +61,9 @@ class Flat(Section):
     field_prefix: str = Field("__", description="Goes before the name of each added field.")
     header_prefix: str = Field("__", description="Goes before the name of each added header.")
     keep: Words = Field((), description="If set, the only fields of the value.")
-    drop: Words = Field((), description="Fields to leave out of the value.")
+    drop: Words = Field(
+        (), description="Fields to leave out of the value. With `?` after it, a table may lack one."
+    )
     mask: dict[Text, str] = Field(
         {}, description='For each field, the text that replaces its values. `""` is the zero of its type.'
     )
@@ -159,8 +161,10 @@ class OutputConfig(Section):
     key_table_rewrite: Rewrite | None = Field(
         None, description="A regular expression and its replacement, for the value of `key_table_field`."
     )
-    decimals: Annotated[Literal["precise", "double", "string"], FoldCase] = Field(
-        "precise", description="Debezium's `decimal.handling.mode`."
+    decimals: Annotated[Literal["precise", "double", "string", "number"], FoldCase] = Field(
+        "precise",
+        description="Debezium's `decimal.handling.mode`. `number` is `precise` with JsonConverter's "
+        "`decimal.format=NUMERIC`.",
     )
     times: Annotated[TimeMode, FoldCase] = Field("adaptive", description="Debezium's `time.precision.mode`.")
     binary: Annotated[Literal["bytes", "base64", "base64-url-safe", "hex"], FoldCase] = Field(
@@ -171,6 +175,9 @@ class OutputConfig(Section):
     )
     hstore: Annotated[Literal["json", "map"], FoldCase] = Field(
         "json", description="Debezium's `hstore.handling.mode`."
+    )
+    bigints: Annotated[Literal["number", "string"], FoldCase] = Field(
+        "number", description="How `native` JSON has a `bigint`. JavaScript rounds numbers beyond 2^53."
     )
     null_as_default: bool = Field(
         False, description="Write a column's default in place of NULL, as Kafka Connect's converters do."
@@ -225,6 +232,10 @@ class OutputConfig(Section):
         for key in ("key_field", "key_table_field") if self.shape == "outbox" else ():
             if self._is_set(key):
                 raise ValueError(f"an outbox's key is `outbox.key_column`, so leave out `{key}`")
+        if self.bigints == "string" and (self.profile != "native" or self.needs_registry):
+            raise ValueError('`bigints = "string"` needs `profile = "native"`, and no Avro')
+        if self.decimals == "number" and self.needs_registry:
+            raise ValueError('`decimals = "number"` needs JSON, and no Avro')
         if self.key_field and self.key_table_field:
             raise ValueError("a bare key has no room for `key_table_field`, so leave out that or `key_field`")
         if self.encoding == "text" and self.shape != "outbox" and not self.transform:

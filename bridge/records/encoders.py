@@ -47,7 +47,9 @@ class ShapedEncoder:
 
 def options_for(output: OutputConfig, options: Options) -> Options:
     """The bridge's options, with the output's profile and modes."""
-    modes = Modes(output.decimals, output.times, output.binary, output.intervals, output.hstore)
+    modes = Modes(
+        output.decimals, output.times, output.binary, output.intervals, output.hstore, output.bigints
+    )
     return replace(options, profile=output.profile, modes=modes)
 
 

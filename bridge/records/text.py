@@ -1,16 +1,18 @@
 """Plain values as text: as Connect's StringConverter writes a key or a value, and as it writes a header."""
 
 from base64 import b64encode
+from collections.abc import Callable
 from datetime import datetime, timedelta
-from decimal import Decimal
 from typing import Any
 
 from bridge.records.json.native import text_writer
-from bridge.records.json.numbers import java_double, java_float
+from bridge.records.json.numbers import java_decimal, java_double, java_float
 from bridge.records.json.values import plain_json
 from bridge.records.types.connect import non_null, type_name
+from bridge.records.types.values.temporal import FIRST_DAY, LAST_DAY
 
 _DAY_MS = 86_400_000
+_YEARS_1_TO_9999 = range(FIRST_DAY * _DAY_MS, (LAST_DAY + 1) * _DAY_MS)
 # Connect's own types of time, with the milliseconds in their unit.
 _CONNECT_TIMES = {
     "org.apache.kafka.connect.data.Date": _DAY_MS,
@@ -20,7 +22,7 @@ _CONNECT_TIMES = {
 
 
 def plain_text(schema: Any, value: Any) -> str:
-    """Java's `toString`, but bytes are base64 and Connect's times are ISO. `value` is not None."""
+    """Java's `toString`, but bytes are base64. `value` is not None."""
     if schema is None:
         return value if isinstance(value, str) else plain_json(value)
     schema = non_null(schema)
@@ -36,7 +38,7 @@ def plain_text(schema: Any, value: Any) -> str:
         present = [field for field in schema["fields"] if value.get(field["name"]) is not None]
         members = (f"{field['name']}={inner(field['type'], value[field['name']])}" for field in present)
         return "Struct{" + ",".join(members) + "}"
-    return _scalar(schema, value)[0]
+    return _scalar(schema, value, _java_date)[0]
 
 
 def header_text(schema: Any, value: object) -> bytes | None:
@@ -46,7 +48,9 @@ def header_text(schema: Any, value: object) -> bytes | None:
     if schema is None:
         return plain_text(None, value).encode()
     is_scalar = not isinstance(value, list | dict)
-    return (_scalar(non_null(schema), value)[0] if is_scalar else _embedded(schema, value)).encode()
+    return (
+        _scalar(non_null(schema), value, _connect_time)[0] if is_scalar else _embedded(schema, value)
+    ).encode()
 
 
 def _embedded(schema: Any, value: object) -> str:
@@ -63,11 +67,11 @@ def _embedded(schema: Any, value: object) -> str:
         return (
             "{" + ",".join(f"{_quoted(name)}:{_embedded(types[name], value[name])}" for name in types) + "}"
         )
-    text, is_string = _scalar(schema, value)
+    text, is_string = _scalar(schema, value, _connect_time)
     return _quoted(text) if is_string else text
 
 
-def _scalar(schema: Any, value: Any) -> tuple[str, bool]:
+def _scalar(schema: Any, value: Any, write_time: Callable[[int], str]) -> tuple[str, bool]:
     """The text, and whether it needs quotes inside a struct or a list."""
     if isinstance(value, str):
         return value, True
@@ -75,9 +79,10 @@ def _scalar(schema: Any, value: Any) -> tuple[str, bool]:
         return as_text(value), True
     name = schema.get("connect.name") if isinstance(schema, dict) else None
     if name == "org.apache.kafka.connect.data.Decimal":
-        return str(Decimal(f"{int.from_bytes(value, 'big', signed=True)}E{-schema['scale']}")), False
+        return java_decimal(value, schema["scale"]), False
     if name in _CONNECT_TIMES:
-        return _connect_time(value * _CONNECT_TIMES[name]), False
+        milliseconds = value * _CONNECT_TIMES[name]
+        return (write_time if milliseconds in _YEARS_1_TO_9999 else str)(milliseconds), False
     if isinstance(value, bytes):
         return b64encode(value).decode(), True
     if isinstance(value, float):
@@ -87,14 +92,21 @@ def _scalar(schema: Any, value: Any) -> tuple[str, bool]:
 
 def _connect_time(milliseconds: int) -> str:
     """Connect goes by the value, not its type, to choose among a time, a date and a timestamp."""
-    try:
-        moment = datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
-    except OverflowError:
-        return str(milliseconds)
-    day, _, clock = moment.isoformat(timespec="milliseconds").partition("T")
+    day, _, clock = _moment(milliseconds).isoformat(timespec="milliseconds").partition("T")
     if milliseconds < _DAY_MS:
         return f"{clock}Z"
     return f"{day}T{clock}Z" if milliseconds % _DAY_MS else day
+
+
+def _java_date(milliseconds: int) -> str:
+    moment = _moment(milliseconds)
+    # Unlike strftime, ctime ignores the locale.
+    weekday, month, *_ = moment.ctime().split()
+    return f"{weekday} {month} {moment:%d %H:%M:%S} UTC {moment.year}"
+
+
+def _moment(milliseconds: int) -> datetime:
+    return datetime(1970, 1, 1) + timedelta(milliseconds=milliseconds)
 
 
 def _quoted(text: str) -> str:

@@ -39,19 +39,19 @@ class TopicRule:
     def for_table(self, table: TableName) -> str:
         """Tables may share the result. An expression is matched against `<name>.<schema>.<table>`."""
         topic = topic_name(self.options.name, table, self.options.profile, ())
-        placeholders = self._placeholders(table)
+        placeholders = self.placeholders(table)
         for template in filter(None, (self.by_table, *self.rewrites)):
             topic = template.fill(topic, placeholders)
         return topic if len(topic) <= LONGEST_TOPIC else _with_digest(topic, topic)
 
     def for_value(self, table: TableName, value: str) -> str:
         """An expression is matched against the value. Nothing is made legal: `TopicClaims.admit` must judge."""
-        topic, placeholders = value, self._placeholders(table) | {VALUE: value}
+        topic, placeholders = value, self.placeholders(table) | {VALUE: value}
         for template in (self.by_value, *self.rewrites):
             topic = template.fill(topic, placeholders)
         return topic
 
-    def _placeholders(self, table: TableName) -> dict[str, str]:
+    def placeholders(self, table: TableName) -> dict[str, str]:
         names = {"database": self.options.database, "schema": table.schema, "table": table.name}
         legal = {placeholder: self._legal(name) for placeholder, name in names.items()}
         return {"name": self.options.name, "output": self.output, **legal}

@@ -1,4 +1,4 @@
-"""Floats and doubles as Java 19 and later print them: the fewest digits that read back as the same value."""
+"""Numbers as Java 19 and later print them. A float has the fewest digits that read back as the same value."""
 
 import math
 import struct
@@ -32,6 +32,11 @@ def java_float(value: float) -> str:
         if abs(math.frexp(value)[0]) == 0.5 and _reads_as(further := _away_from_zero(nearest), value):
             return _laid_out(further)
     return _laid_out(f"{value:.{_MOST_FLOAT_DIGITS - 1}e}")
+
+
+def java_decimal(unscaled: bytes, scale: int) -> str:
+    """As BigDecimal prints itself, which for a very small number or a negative scale is with an exponent."""
+    return str(Decimal(f"{int.from_bytes(unscaled, 'big', signed=True)}E{-scale}"))
 
 
 def _reads_as(text: str, value: float) -> bool:

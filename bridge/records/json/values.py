@@ -10,8 +10,8 @@ from json.encoder import encode_basestring
 from typing import Any, TypeAlias
 
 from bridge.records.json.native import text_writer
-from bridge.records.json.numbers import java_double, java_float
-from bridge.records.types.connect import is_map_entry, type_name
+from bridge.records.json.numbers import java_decimal, java_double, java_float
+from bridge.records.types.connect import JSON_NUMBER, is_map_entry, type_name
 
 Writer: TypeAlias = Callable[[Any], str]
 
@@ -27,6 +27,8 @@ def json_writer(schema: Any) -> Writer:
         return _union(schema)
     if as_text := text_writer(schema):
         return lambda value: f'"{as_text(value)}"'
+    if isinstance(schema, dict) and JSON_NUMBER in schema:
+        return lambda value: java_decimal(value, schema["scale"])
     match type_name(schema):
         case "record":
             return _record(schema["fields"])

@@ -1,6 +1,5 @@
 """What the envelope and the flat row share: a record's key, its topic, and the headers that go with them."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from bridge.config.topic_template import TopicTemplate
@@ -71,8 +70,8 @@ class Addressing:
         name, rewrite = self._events.table_topic, self._output.key_table_rewrite
         if rewrite is None:
             return name
-        # The result is no topic, so it may hold any character.
-        return TopicTemplate(rewrite[1], re.compile(rewrite[0], re.ASCII)).fill(name, {})
+        template = TopicTemplate.parse(rewrite[1], rewrite[0])
+        return template.fill(name, self._topics.placeholders(self._events.table))
 
     def _key_form(self) -> Form | None:
         schema, output = self._events.key_schema, self._output

@@ -91,6 +91,13 @@ def flat_fields(events: TableEvents, added: list[Added]) -> list[FlatField]:
     names = _distinct(events, whole)
     dropped = {_named(events, "drop", name, names) for name in flat.drop}
     masks = {_named(events, "mask", name, names): text for name, text in flat.mask.items()}
+    for name in masks if events.output.profile == "native" else ():
+        if name in events.layout.message_key or name == events.output.topic_column:
+            raise _refusal(
+                events,
+                f"masks {name!r}, which its {'key' if name in events.layout.message_key else 'topic'} still shows",
+                "Hash that column instead, or choose another for `message_keys` or `topic_column`.",
+            )
     fields = [
         FlatField(
             name,
@@ -177,7 +184,7 @@ def _parsed(schema: Any, text: str) -> object:
         if -(2 ** (_BITS[kind] - 1)) <= int(text) < 2 ** (_BITS[kind] - 1):
             return int(text)
     elif kind in ("float", "double"):
-        value = numbers.parse_float4(text) if kind == "float" else float(text)
+        value = numbers.parse_float4(repr(float(text))) if kind == "float" else float(text)
         if math.isfinite(value):
             return value
     raise ValueError(text)

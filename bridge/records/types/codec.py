@@ -12,15 +12,16 @@ Profile: TypeAlias = Literal["native", "debezium"]
 
 @dataclass(frozen=True)
 class Modes:
-    """Debezium's choices for five families of types. The native profile has none."""
+    """Debezium's choices for five families of types, and the native profile's for `bigint`."""
 
-    decimal: Literal["precise", "double", "string"] = "precise"
+    decimal: Literal["precise", "double", "string", "number"] = "precise"
     time: Literal[
         "adaptive", "adaptive_time_microseconds", "connect", "microseconds", "nanoseconds", "isostring"
     ] = "adaptive"
     binary: Literal["bytes", "base64", "base64-url-safe", "hex"] = "bytes"
     interval: Literal["numeric", "string"] = "numeric"
     hstore: Literal["json", "map"] = "json"
+    bigint: Literal["number", "string"] = "number"
 
 
 @dataclass(frozen=True)

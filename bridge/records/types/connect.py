@@ -16,6 +16,8 @@ _PROPERTY_ORDER = (
     "logicalType",
 )
 
+# On a decimal that JSON has as a number, as under JsonConverter's `decimal.format=NUMERIC`.
+JSON_NUMBER = "walbridge.json_number"
 INT16 = {"type": "int", "connect.type": "int16"}
 
 

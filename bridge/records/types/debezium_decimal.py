@@ -1,6 +1,7 @@
 """`numeric` and `money` in the debezium profile."""
 
 import math
+from dataclasses import replace
 
 from bridge.records.types import connect, conversion
 from bridge.records.types.codec import Fast, Modes
@@ -19,7 +20,7 @@ def numeric(pg_type: PgType, modes: Modes) -> Conversion:
     if modes.decimal == "string":
         return _string(max(modifier[1], 0) if modifier else None)
     if modifier:
-        return conversion.decimal(connect.decimal(*modifier), *modifier)
+        return _marked(conversion.decimal(connect.decimal(*modifier), *modifier), modes)
     schema = connect.struct(
         "data.VariableScaleDecimal", "Variable scaled decimal", scale="int", value="bytes"
     )
@@ -31,7 +32,14 @@ def money(_: PgType, modes: Modes) -> Conversion:
         return Conversion("double", then(_money_as_numeric, _double), zero=0.0)
     if modes.decimal == "string":
         return Conversion("string", _money_as_numeric, zero="0.00")
-    return conversion.money(connect.decimal(None, 2))
+    return _marked(conversion.money(connect.decimal(None, 2)), modes)
+
+
+def _marked(precise: Conversion, modes: Modes) -> Conversion:
+    if modes.decimal == "precise":
+        return precise
+    # The compiled conversion would write base64.
+    return replace(precise, schema=precise.schema | {connect.JSON_NUMBER: True}, fast=Fast.NONE)
 
 
 def _money_as_numeric(text: str) -> str:

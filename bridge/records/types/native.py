@@ -26,6 +26,10 @@ def numeric(pg_type: PgType, _: Modes) -> Conversion:
     return conversion.decimal(_decimal_schema(precision, scale), precision, scale)
 
 
+def int8(_: PgType, modes: Modes) -> Conversion:
+    return TEXT if modes.bigint == "string" else conversion.INT8
+
+
 def _decimal_schema(precision: int, scale: int) -> dict[str, object]:
     return {"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale}
 

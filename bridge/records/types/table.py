@@ -47,7 +47,7 @@ ENTRIES = (
     _in_both(("bool",), numbers.print_bool, conversion.BOOLEAN),
     Entry(("int2",), _print_int2, native.int2, debezium.int2),
     _in_both(("int4",), numbers.integer_printer(4), conversion.INT4),
-    _in_both(("int8",), numbers.integer_printer(8), conversion.INT8),
+    Entry(("int8",), numbers.integer_printer(8), native.int8, always(conversion.INT8)),
     _in_both(("oid", "xid", "cid"), _print_oid, conversion.UNSIGNED),
     _in_both(("float4",), numbers.print_float4, conversion.FLOAT4),
     _in_both(("float8",), numbers.print_float8, conversion.FLOAT8),
