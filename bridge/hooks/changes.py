@@ -73,7 +73,9 @@ class Change:
 
     def as_delete(self) -> "Change":
         """The delete of the row as consumers knew it before this change."""
-        before = self.before if self.before is not None else dict(self.primary_key)
+        before = (
+            self.before if self.before is not None else {name: self.row[name] for name in self.primary_key}
+        )
         if not before:
             raise ValueError("a row with no key cannot be deleted")
         return dataclasses.replace(self, op="d", before=before, after=None)

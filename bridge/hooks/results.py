@@ -48,15 +48,17 @@ def _check_address(result: Change | Record) -> None:
     if not isinstance(result.headers, Mapping):
         raise BadResult(f"gave a {type(result.headers).__name__} as the headers, which must be a dict")
     for name, value in result.headers.items():
-        if not isinstance(name, str) or "\0" in name or not isinstance(value, str | bytes | None):
+        if not (isinstance(name, str) and name.isprintable()) or not isinstance(value, str | bytes | None):
             raise BadResult(
-                f"gave the header {name!r}, but a name is a str, and a value a str, bytes or None"
+                f"gave the header {name!r}, but a name is a printable str, and a value a str, bytes or None"
             )
 
 
 def _check_rows(result: Change, given: Change, before: Collection[str], after: Collection[str]) -> None:
     if (result.after is None) != (result.op == "d") or (result.op == "d" and result.before is None):
         raise BadResult("returned a change with no row; try None to drop it, or change.as_delete()")
+    if result.op not in ("u", "d") and result.before is not None:
+        raise BadResult("gave an old row to a change that is no update or delete")
     if result.op != given.op and given.op in ("m", "d"):
         raise BadResult("changed the op of a delete or a message")
     for row, known in ((result.after, after), (result.before, before or given.primary_key)):

@@ -5,6 +5,7 @@ from functools import partial
 
 from bridge.config.outputs import OutputConfig
 from bridge.events import Message
+from bridge.pipeline.message_outboxes import MessageOutboxes
 from bridge.pipeline.workspace import Workspace
 from bridge.records.encoders import options_for
 from bridge.records.routes import Destination, MessageOutput
@@ -21,6 +22,7 @@ class SideRecords:
         self._schemas = workspace.schemas
         self._topics = workspace.topics
         self._writer = workspace.writer
+        self._outboxes = MessageOutboxes(workspace)
         self._marking = [output for output in self._outputs if output.transaction_topic]
         # The transcoder must stop after each Commit.
         self.marks_transactions = bool(self._marking)
@@ -31,7 +33,9 @@ class SideRecords:
         self._sides: dict[tuple[str, str], tuple[Destination, SideEncoder]] = {}
 
     def write_message(self, message: Message) -> None:
-        outputs = [MessageOutput(*self._side(self._outputs[0], "messages"))]
+        outputs = self._outboxes.outputs_for(message) or [
+            MessageOutput(*self._side(self._outputs[0], "messages"))
+        ]
         self._writer.write_message(message, outputs, self._ports.now_us())
 
     def seconds_until_heartbeat(self) -> float:

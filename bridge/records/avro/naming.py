@@ -40,7 +40,10 @@ def _legal(schema: Any, rename: Callable[[list[AvroSchema]], list[AvroSchema]]) 
     if schema["type"] != "record":
         return legal
     legal["fields"] = rename([field | {"type": _legal(field["type"], rename)} for field in schema["fields"]])
-    legal |= {"name": avro_name(schema["name"]), "namespace": namespace(schema["namespace"])}
+    legal |= {
+        "name": avro_name(schema["name"]),
+        "namespace": schema["namespace"] and namespace(schema["namespace"]),
+    }
     if "connect.name" in schema:
         legal["connect.name"] = namespace(schema["connect.name"])
     return legal

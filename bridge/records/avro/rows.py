@@ -52,7 +52,7 @@ def image_of(plan: RowFields, row: Row, *, key_only: bool = False) -> Image:
                 value = part.codec.placeholder
                 image.unchanged.append(part.column)
         except ValueError as error:
-            raise _unwritable(plan, part, row, error) from None
+            raise unwritable(plan, part, row, error) from None
         image.values[part.name] = value
     return image
 
@@ -72,7 +72,7 @@ def key_values(plan: RowFields, row: Row, *, key_only: bool = False) -> dict[str
         # In an old key, NULL means that the column was not sent: a replica identity's columns cannot be NULL.
         if cell is UNCHANGED or (key_only and cell is None):
             raise DataError(
-                f"PostgreSQL did not send column {part.column!r} of {plan.table}{_where(plan, row)}, "
+                f"PostgreSQL did not send column {part.column!r} of {plan.table}{where(plan, row)}, "
                 "which is part of the message key.",
                 "Choose a message key within the replica identity, or set REPLICA IDENTITY FULL "
                 "and run `walbridge rebuild`.",
@@ -80,7 +80,7 @@ def key_values(plan: RowFields, row: Row, *, key_only: bool = False) -> dict[str
         try:
             values[part.name] = part.key_value(cell)
         except ValueError as error:
-            raise _unwritable(plan, part, row, error) from None
+            raise unwritable(plan, part, row, error) from None
     return values
 
 
@@ -101,16 +101,17 @@ def key_as_json(plan: RowFields, row: Row) -> bytes:
     return ("{" + ",".join(f'"{part.name}":{encode(part)}' for part in plan.key_fields) + "}").encode()
 
 
-def _unwritable(plan: RowFields, part: Field, row: Row, error: ValueError) -> DataError:
+def unwritable(plan: RowFields, part: Field, row: Row, error: ValueError) -> DataError:
     # Python's own message for bad text quotes its bytes.
     reason = f"it is not valid {error.encoding}" if isinstance(error, UnicodeDecodeError) else str(error)
     return DataError(
-        f"Cannot carry column {part.column!r} of {plan.table}{_where(plan, row)}: {reason}.",
+        f"Cannot carry column {part.column!r} of {plan.table}{where(plan, row)}: {reason}.",
         "Nothing past it was confirmed. Exclude the column, or fix the value and run `walbridge rebuild`.",
     )
 
 
-def _where(plan: RowFields, row: Row) -> str:
+def where(plan: RowFields, row: Row) -> str:
+    """What follows the table's name to name the row."""
     parts = [f"{part.column}={_key_text(part, row)}" for part in plan.identity_fields]
     return f" in the row with {', '.join(parts)}" if parts else ""
 

@@ -8,6 +8,9 @@ a date is an int, a decimal is bytes, and a record is a dict by field name.
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
+from bridge.events import Change, Row
+from bridge.records.transactions import Stamp
+
 if TYPE_CHECKING:
     from bridge.records.shapes.events import Event
 
@@ -65,3 +68,18 @@ class Shape(Protocol):
 
     def drafts(self, event: "Event") -> list[Draft]:
         """Every record of the event, tombstones included."""
+
+
+class Drafter(Protocol):
+    """An `Encoder` less its last step, so that a hook can stand before it and readdress what it makes."""
+
+    def relevant(self, change: Change) -> Change | None:
+        """The change as the output sees it, or None if it leaves the change out."""
+
+    def change(self, change: Change, stamp: Stamp) -> list[Draft]: ...
+
+    def snapshot_row(self, row: Row, stamp: Stamp) -> list[Draft]: ...
+
+    def truncate(self, stamp: Stamp) -> list[Draft]: ...
+
+    def key(self, row: Row, *, key_only: bool) -> Content: ...

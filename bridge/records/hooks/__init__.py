@@ -1,0 +1,1 @@
+"""Runs an output's hook: rows become Python values, and what it returns becomes records."""
