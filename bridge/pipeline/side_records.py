@@ -33,9 +33,10 @@ class SideRecords:
         self._sides: dict[tuple[str, str], tuple[Destination, SideEncoder]] = {}
 
     def write_message(self, message: Message) -> None:
-        outputs = self._outboxes.outputs_for(message) or [
-            MessageOutput(*self._side(self._outputs[0], "messages"))
-        ]
+        main, outputs = self._outputs[0], self._outboxes.outputs_for(message)
+        # What one output takes is not taken from another.
+        if all(one.to.name != main.name for one in outputs):
+            outputs.append(MessageOutput(*self._side(main, "messages")))
         self._writer.write_message(message, outputs, self._ports.now_us())
 
     def seconds_until_heartbeat(self) -> float:
