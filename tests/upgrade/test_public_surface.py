@@ -37,8 +37,18 @@ errors = [name for name, value in vars(bridge.errors).items() if inspect.isclass
 for module in (bridge.config, bridge.spark, bridge.errors):
     for name in getattr(module, "__all__", errors):
         names += members(f"{module.__name__}.{name}", getattr(module, name))
-for section, model in bridge.config.Config.model_json_schema()["$defs"].items():
-    names += [f"[{section}] {key} = {field.get('default')!r}" for key, field in model.get("properties", {}).items()]
+
+def keys(path, node):
+    for inner in (*node.get("anyOf", ()), *node.get("allOf", ())):
+        yield from keys(path, inner)
+    if "$ref" in node:
+        yield from keys(path, schema["$defs"][node["$ref"].rpartition("/")[2]])
+    for key, field in node.get("properties", {}).items():
+        yield f"{path}{key} = {field.get('default')!r}"
+        yield from keys(f"{path}{key}.", field)
+
+schema = bridge.config.Config.model_json_schema()
+names += keys("", schema)
 print(json.dumps(names))
 """
 
@@ -55,7 +65,7 @@ def keys_in(schema, path=""):
 
 def test_commands_flags_keys_defaults_and_exported_names():
     then, now = (set(json.loads(one.python("-c", LIST_NAMES).stdout)) for one in (release(), Release(ROOT)))
-    assert {"walbridge run --standby", "bridge.spark.Cut.incomplete", "[Kafka] partitions = 3"} <= then
+    assert {"walbridge run --standby", "bridge.spark.Cut.incomplete", "kafka.partitions = 3"} <= then
     assert then - now == set()
 
 
