@@ -184,6 +184,11 @@ def test_an_unchanged_value_is_never_null(profile, encoding):
         else:
             with pytest.raises(DataError, match="left out the TOASTed value of column 'name'"):
                 shaping.update(1, UNCHANGED)
+            rereading = output | {"reread_toast": True}
+            shaping = flat([ITEMS[0], replace(ITEMS[1], type=floats, not_null=not_null)], output=rereading)
+            (record,) = shaping.update(1, UNCHANGED)
+            assert shaping.value([record]) == {"id": 1, "name": []}
+            assert record.headers == [("__walbridge.unchanged", b'["name"]')]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from bridge.records.routes import TOMBSTONE
 from bridge.records.shapes.addressing import Addressing, loss_headers
 from bridge.records.shapes.drafts import Content, Draft, DraftHeaders, Form, Text, Typed
 from bridge.records.shapes.events import Event, TableEvents, Values
-from bridge.records.shapes.flat_fields import DELETED, FlatField, added_fields, flat_fields
+from bridge.records.shapes.flat_fields import DELETED, FlatField, added_fields, flat_fields, zero_of
 from bridge.records.types.connect import non_null, type_name
 from bridge.records.types.debezium import UNAVAILABLE
 
@@ -115,6 +115,9 @@ class FlatShape:
             del row[name]
         elif (placeholder := _placeholder(codec.value_schema)) is not None:
             row[name] = placeholder
+        elif output.reread_toast:
+            # The row or the column is gone, so a later record replaces this one. Stopping would be for good.
+            row[name] = zero_of(non_null(codec.value_schema))
         else:
             raise DataError(
                 f"An update of {self._events.table} left out the TOASTed value of column {field.source!r}, "

@@ -150,7 +150,7 @@ def _renamed(described: AvroSchema, name: str) -> AvroSchema:
 def _mask(events: TableEvents, described: AvroSchema, text: str) -> object:
     schema = non_null(described["type"])
     try:
-        return _parsed(schema, text) if text else _zero(schema)
+        return _parsed(schema, text) if text else zero_of(schema)
     except (ValueError, ArithmeticError):
         raise _refusal(
             events,
@@ -159,13 +159,13 @@ def _mask(events: TableEvents, described: AvroSchema, text: str) -> object:
         ) from None
 
 
-def _zero(schema: Any) -> object:
+def zero_of(schema: Any) -> object:
     if isinstance(schema, list):
         return None
     if isinstance(schema, str):
         return _ZEROS[schema]
     if schema["type"] == "record":
-        return {field["name"]: _zero(field["type"]) for field in schema["fields"]}
+        return {field["name"]: zero_of(field["type"]) for field in schema["fields"]}
     if "scale" in schema:
         return b"\0"
     return _NIL_UUID if schema.get("logicalType") == "uuid" else _ZEROS[schema["type"]]
