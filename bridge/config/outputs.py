@@ -242,6 +242,9 @@ class OutputConfig(Section):
             raise ValueError('`encoding = "text"` needs `shape = "outbox"` or a `transform`')
         if self.topic is not None:
             TopicTemplate.parse(self.topic, self.topic_regex, has_value=self.route_column is not None)
+        is_fixed = self.topic and not self.topic_regex and "{value}" not in self.topic
+        if self.topic_column and is_fixed and self.shape != "outbox":
+            raise ValueError("`topic` has no `{value}`, so `topic_column` would pick nothing")
         for regex, replacement in self.topic_rewrites:
             try:
                 TopicTemplate.parse(replacement, regex)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import takewhile
 
 from bridge.config.outputs import OutputConfig
 from bridge.errors import ConfigError, SetupError, concerning
@@ -43,9 +44,15 @@ class TopicNames:
     def name(self, output: OutputConfig, table: TableName) -> str:
         """Where a column picks the topic, this one takes the records for which it does not."""
         if (output.name, table) not in self._names:
-            is_default = output.topic is None and not output.topic_rewrites
-            rule = None if is_default else TopicRule.of(output, options_for(output, self._options))
-            self._names[output.name, table] = rule.for_table(table) if rule else self._default(output, table)
+            name = self._configured(output, table)
+            if (
+                output.topic_column
+                and output.shape != "outbox"
+                and name in self._names_ahead_of(output, table)
+            ):
+                prefix = f"{self._options.name}.{output.name}"
+                name = topic_name(prefix, table, output.profile, ())
+            self._names[output.name, table] = name
         return self._names[output.name, table]
 
     def own_topics(self, table: TableName) -> list[str]:
@@ -68,6 +75,18 @@ class TopicNames:
 
     def is_alone_in(self, table: TableName, topic: str) -> bool:
         return self._tables.get(topic) == {table}
+
+    def _configured(self, output: OutputConfig, table: TableName) -> str:
+        if output.topic is None and not output.topic_rewrites:
+            return self._default(output, table)
+        return TopicRule.of(output, options_for(output, self._options)).for_table(table)
+
+    def _names_ahead_of(self, output: OutputConfig, table: TableName) -> set[str]:
+        """The table's topics in the outputs that have a better claim than one whose topics come from a column."""
+        outputs = self._outputs.of(table)
+        earlier = takewhile(lambda one: one is not output, outputs)
+        ahead = (*earlier, *(one for one in outputs if one.route_column is None))
+        return {self._configured(one, table) for one in ahead}
 
     def _claim_side_topic(self, output: OutputConfig, topic: str) -> None:
         if topic in self.owners or topic in formats.own_topics(self._options.name):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bridge.config.outputs import OutputConfig
 from bridge.pipeline.topic_names import TopicNames
 from bridge.postgres.capture import Capture
 from bridge.postgres.plugins import PGOUTPUT
@@ -9,7 +10,7 @@ from bridge.postgres.system_catalog import SystemCatalog
 from bridge.records.encoders import options_for, published_schemas
 from bridge.records.types.codec import Options
 from bridge.tables.obstacles import Obstacle
-from bridge.tables.schema import Layout, TableSchema
+from bridge.tables.schema import Layout, TableName, TableSchema
 
 
 class Preview:
@@ -29,6 +30,9 @@ class Preview:
 
     def unmatched(self) -> list[tuple[str, str]]:
         return self._selection.unmatched(self.schemas, [seen.table for seen in self._seen])
+
+    def topic(self, output: OutputConfig, table: TableName) -> str:
+        return self._names.name(output, table)
 
     def obstacle(self, schema: TableSchema) -> Obstacle | None:
         if self._foreign_publication:

@@ -67,6 +67,16 @@ def test_outputs_and_their_hooks_reach_the_pod(tmp_path):
     assert edited["Deployment", "cdc-shop"] != objects["Deployment", "cdc-shop"]
 
 
+def test_json_needs_no_registry(tmp_path):
+    config = {
+        "postgres": {"dsn": "host=db"},
+        "kafka": {"bootstrap_servers": "kafka:9092"},
+        "format": {"encoding": "json"},
+    }
+    objects = render("helm/values.yaml", {"bridges": {"shop": {}}, "config": config})
+    assert load_config(mount_config(objects, "cdc-shop", SECRETS, tmp_path), {}).registry is None
+
+
 def test_pods_can_log_in_with_an_iam_role(tmp_path):
     role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::111122223333:role/walbridge"}
     config = {"kafka": {"aws_iam": True}, "registry": {"token_command": ["echo", "printed"]}}

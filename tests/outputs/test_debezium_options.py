@@ -9,6 +9,7 @@ from bridge.postgres.connection import connect
 from bridge.postgres.row_values import read_values
 from bridge.runtime import admin
 from tests.outputs.support import ITEMS, flat_rows, output, read
+from tests.support.consumer import changes_in
 from tests.support.waiting import wait_for
 
 LARGE = "(SELECT string_agg(md5(n::text), 'é') FROM generate_series(1, 200) n)"
@@ -90,3 +91,46 @@ def test_an_unchanged_toast_value_is_read_again(bridge):
         assert bridge.sql(f"SELECT count(*) FROM pg_locks WHERE pid = {connection.server_pid}") == [(0,)]
         bridge.sql("ALTER TABLE papers ALTER text TYPE bytea USING ''")
         assert read_values(connection, state.schema, ["1"], ["body"], xid) == {}
+
+
+def test_modes_and_keys_apply_to_snapshot_and_stream_in_each_encoding(make_bridge):
+    modes = {
+        "profile": "debezium",
+        "decimals": "string",
+        "times": "isostring",
+        "binary": "hex",
+        "intervals": "string",
+        "hstore": "map",
+    }
+    keyed = {"message_keys": {"things": ["code"]}, "key_field": "code", "tombstones": False}
+    outputs = [output("json", encoding="json_with_schema", null_as_default=True, **modes, **keyed)]
+    bridge = make_bridge("pgoutput", format=modes, outputs=outputs)
+    insert = "INSERT INTO things VALUES ({}, 'k', 1.5, '2026-01-02', '\\xff', '1 day', 'a=>1', NULL)"
+    bridge.sql(
+        "CREATE EXTENSION hstore; CREATE TABLE things (id int PRIMARY KEY, code text, price numeric(6,2), day date, "
+        "data bytea, span interval, tags hstore, size int DEFAULT 7); ALTER TABLE things REPLICA IDENTITY FULL",
+        insert.format(1),
+    )
+    bridge.catch_up()
+    bridge.sql(insert.format(2), "DELETE FROM things WHERE id = 1")
+    bridge.catch_up()
+
+    row = {
+        "code": "k",
+        "price": "1.50",
+        "day": "2026-01-02Z",
+        "data": "ff",
+        "span": "P0Y0M1DT0H0M0S",
+        "tags": {"a": "1"},
+    }
+    avro = changes_in(read(bridge, "public.things"))
+    assert [one["after"] for one in avro] == [*({"id": key, "size": None} | row for key in (1, 2)), None]
+    records = read(bridge, "json.things")
+    assert [one.key["payload"] for one in records] == ["k"] * 3
+    assert [one.value["payload"]["after"] for one in records] == [
+        *({"id": key, "size": 7} | row for key in (1, 2)),
+        None,
+    ]
+    for name in ("main", "json"):
+        tailed = bridge.cli("tail", "--no-follow", "--output", name).stdout
+        assert 'public.things insert id=2 code="k" price="1.50"' in tailed

@@ -2,8 +2,8 @@
 
 import pytest
 
-from bridge.errors import DataError
-from tests.outputs.support import ITEMS, output, read
+from bridge.errors import ConfigError, DataError
+from tests.outputs.support import ITEMS, operations, output, read
 from tests.support.consumer import changes_in
 from tests.support.waiting import wait_for
 
@@ -45,6 +45,34 @@ def test_tenants_share_a_compacted_topic(make_bridge):
     tailed = bridge.cli("tail", "a.items", "--no-follow", "--output", "all").stdout
     assert (tailed.count("a.items"), tailed.count("b.items")) == (3, 0)
 
+    bridge.configure(outputs=[shared, output("mixed")])
+    warning = f"in the shared topics: {bridge.name}.mixed.items."
+    assert warning in " ".join(bridge.cli("doctor").stdout.split())
+
+
+def test_a_column_picks_the_topic_beside_the_main_output(make_bridge):
+    by_region = output("by", topic="{name}.in.{value}", topic_column="region")
+    bridge = make_bridge("pgoutput", outputs=[by_region])
+    bridge.sql(
+        "CREATE TABLE orders (id int PRIMARY KEY, region text); ALTER TABLE orders REPLICA IDENTITY FULL",
+        "INSERT INTO orders VALUES (1, 'eu'), (2, NULL)",
+    )
+    bridge.catch_up()
+    bridge.sql(
+        "INSERT INTO orders VALUES (3, 'us'); UPDATE orders SET region = 'us' WHERE id = 1",
+        "DELETE FROM orders WHERE id = 3; TRUNCATE orders",
+    )
+    bridge.catch_up()
+    assert operations(read(bridge, "in.eu")) == [("r", 1)]
+    assert operations(read(bridge, "in.us")) == [("c", 3), ("u", 1), ("d", 3)]
+    assert [record.key for record in read(bridge, "in.us") if record.value is None] == [{"id": 3}]
+    assert operations(read(bridge, "by.public.orders")) == [("r", 2), ("t", None)]
+    assert len(bridge.changes("orders")) == 6
+
+    bridge.configure(outputs=[by_region | {"topic": "orders"}])
+    with pytest.raises(ConfigError, match="`topic_column` would pick nothing"):
+        bridge.catch_up()
+
 
 def test_a_hook_names_topics_within_the_limit_and_its_errors_follow_the_policy(make_bridge):
     bridge = make_bridge("pgoutput", outputs=[output("routed", transform="hooks:route", max_topics=2)])
@@ -66,10 +94,57 @@ def test_a_hook_names_topics_within_the_limit_and_its_errors_follow_the_policy(m
     assert bridge.status()["outputs"][1]["named_topics"] == [f"{bridge.name}.y", f"{bridge.name}.z"]
 
     bridge.sql("INSERT INTO items VALUES (4, 'bad'), (5, 'commits'), (6, 'public.items'), (7, 'z')")
-    with pytest.raises(DataError, match=r"(?s)public\.items.*hooks\.py, line 4"):
+    with pytest.raises(DataError, match=r"(?s)public\.items.*id.*4.*hooks\.py, line 4"):
         bridge.catch_up()
     bridge.configure(errors={"record": "dead_letter"})
     bridge.catch_up()
     assert [letter.value["key"] for letter in read(bridge, "dead_letters")] == [{"id": one} for one in "456"]
     assert [change["after"]["id"] for change in bridge.changes("items")] == [1, 2, 3, 7]
     assert [change["after"]["id"] for change in changes_in(read(bridge, "z"))] == [3, 7]
+
+    # A table that is set aside gets nothing in any output until a snapshot can bring it back.
+    bridge.configure(errors={"record": "stop", "table": "isolate"})
+    bridge.sql("INSERT INTO items VALUES (8, 'bad')", "INSERT INTO items VALUES (9, 'z')")
+    bridge.catch_up()
+    status = bridge.table_status("items")
+    assert status["state"] == "set aside" and "hooks.py, line 4" in status["reason"]
+    assert len(bridge.changes("items")) == 4
+
+
+def test_flat_tenants_come_change_and_go_without_harm_to_each_other(make_bridge):
+    shared = output(
+        "main",
+        encoding="avro",
+        shape="flat",
+        topic_regex=r"\w+\.tenant_\w+\.(\w+)",
+        topic="{name}.all.{1}",
+        schema_names="topic",
+        key_table_field="tenant",
+        key_table_rewrite=[r"\w+\.tenant_(\w+)\..*", "{1}"],
+    )
+    bridge = make_bridge("pgoutput", postgres={"tables": ["tenant_*.*"]}, format=shared)
+
+    def tenant(name):
+        return (
+            f"CREATE SCHEMA tenant_{name}; CREATE TABLE tenant_{name}.items (id int PRIMARY KEY, name text); "
+            f"INSERT INTO tenant_{name}.items VALUES (1, '{name}'), (2, '{name}')"
+        )
+
+    bridge.sql(tenant("a"), tenant("b"))
+    bridge.catch_up()
+    bridge.sql(
+        tenant("c"),
+        "DELETE FROM tenant_a.items WHERE id = 1",
+        "ALTER TABLE tenant_b.items ALTER name TYPE text USING upper(name)",
+        "DROP TABLE tenant_c.items",
+    )
+    bridge.catch_up()
+    compacted = {(one.key["tenant"], one.key["id"]): one.value for one in read(bridge, "all.items")}
+    assert {key: row and row["name"] for key, row in compacted.items()} == {
+        ("a", 1): None,
+        ("a", 2): "a",
+        ("b", 1): "B",
+        ("b", 2): "B",
+        ("c", 1): "c",
+        ("c", 2): "c",
+    }

@@ -53,7 +53,7 @@ class TableEvents:
         self.fields = RowFields(layout, options, wire_columns, text_columns)
         self.columns = {field.column: field for field in self.fields.fields}
         self.has_additions = has_additions(output)
-        is_routed = output.topic is not None or bool(output.topic_rewrites)
+        is_routed = bool(output.topic or output.topic_rewrites or output.topic_column)
         # `<name>.<schema>.<table>`, wherever the records go.
         self.table_topic = (
             topic_name(options.name, layout.table, options.profile, ()) if is_routed else layout.topic

@@ -1,5 +1,6 @@
-"""Checks for what would go missing with no error: a slot held back or idle, children's rows, compacted values."""
+"""What would go missing with no error: a slot held back or idle, children's rows, shared keys, compacted values."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -35,7 +36,24 @@ def examine(capture: Capture, preview: Preview) -> Iterator[Finding]:
             "To publish them under the parent's name, add the parent to postgres.include_children.",
             (str(parent),),
         )
+    yield from _shared_keys(capture, preview)
     yield from _compacted_values(capture, preview)
+
+
+def _shared_keys(capture: Capture, preview: Preview) -> Iterator[Finding]:
+    tables_by_topic = Counter(
+        preview.topic(output, schema.table)
+        for schema in preview.schemas
+        for output in capture.selection.outputs.of(schema.table)
+        if schema.key and not (output.key_table_field or output.route_column or output.transform)
+    )
+    if shared := tuple(topic for topic, tables in tables_by_topic.items() if tables > 1):
+        yield Finding(
+            "warning",
+            "One table's row or tombstone replaces another's that has the same key, in the shared topics",
+            "Set the output's key_table_field, unless no key can be in two of the tables.",
+            shared,
+        )
 
 
 def _compacted_values(capture: Capture, preview: Preview) -> Iterator[Finding]:
