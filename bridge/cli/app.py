@@ -15,6 +15,7 @@ from bridge.cli import (
     run,
     setup,
     snapshot,
+    sql,
     stack,
     status,
     tail,
@@ -59,6 +60,7 @@ app.command()(dead_letters.mend)
 app.command()(setup.rebuild)
 app.command()(setup.drop)
 app.command()(mirror.mirror)
+app.command()(sql.sql)
 app.command()(verify.verify)
 app.command()(load.load)
 app.add_typer(stack.app, name="stack")

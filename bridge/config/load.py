@@ -39,7 +39,7 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
             _resolve_files(settings[name], name, section, file.absolute().parent)
     _resolve_output_files(settings, file.absolute().parent)
     _resolve_kafka_files(settings, file.absolute().parent)
-    _resolve_catalog_secrets(settings, file.absolute().parent)
+    _resolve_mirror_files(settings, file.absolute().parent)
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -127,12 +127,19 @@ def _resolve_kafka_files(settings: dict[str, Any], folder: Path) -> None:
     settings["kafka"]["properties"] = properties
 
 
-def _resolve_catalog_secrets(settings: dict[str, Any], folder: Path) -> None:
+def _resolve_mirror_files(settings: dict[str, Any], folder: Path) -> None:
     mirror = settings.get("mirror")
-    properties = flatten_cased(mirror.get("catalog_properties")) if isinstance(mirror, dict) else None
-    if isinstance(properties, dict):
-        resolve_secret_entries(properties, "mirror.catalog_properties", folder)
-        settings["mirror"]["catalog_properties"] = properties
+    for key in ("catalog_properties", "spark"):
+        entries = flatten_cased(mirror.get(key)) if isinstance(mirror, dict) else None
+        if not isinstance(entries, dict):
+            continue
+        resolve_secret_entries(entries, f"mirror.{key}", folder)
+        if isinstance(jars := entries.get("spark.jars"), str):
+            paths = (jar.strip() for jar in jars.split(",") if jar.strip())
+            entries["spark.jars"] = ",".join(
+                x if ":" in x else str(folder / os.path.expanduser(x)) for x in paths
+            )
+        settings["mirror"][key] = entries
 
 
 def _key_at(location: tuple[int | str, ...]) -> str:

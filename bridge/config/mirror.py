@@ -1,23 +1,45 @@
 """The keys of `[mirror]`."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 
 from bridge.config.fields import (
     Address,
-    CasedProperties,
     FoldCase,
     Properties,
     Section,
     SlotName,
     TablePatterns,
     flatten_cased,
+    is_secret_name,
 )
 from bridge.config.layout import Layouts
 
 _Dashes = BeforeValidator(lambda value: value.replace("-", "_") if isinstance(value, str) else value)
+_WithSecrets = Annotated[dict[str, str | SecretStr], BeforeValidator(flatten_cased)]
+_CATALOG_TYPES = ("rest", "jdbc", "glue", "hive", "hadoop", "nessie", "bigquery")
+
+
+def _usable_catalog(given: dict[str, str | SecretStr]) -> dict[str, str | SecretStr]:
+    if given and len(given.keys() & {"type", "catalog-impl"}) != 1:
+        raise ValueError("it needs either `type` or `catalog-impl`")
+    kind = str(given.get("type", "")).lower()
+    if "type" in given and kind not in _CATALOG_TYPES:
+        raise ValueError(f"`type` must be one of {', '.join(_CATALOG_TYPES)}")
+    for name in {"rest": ["uri"], "jdbc": ["uri", "warehouse"], "hadoop": ["warehouse"]}.get(kind, []):
+        if not given.get(name):
+            raise ValueError(f"a {kind} catalog needs `{name}`")
+    if re.search(r"(?i)password=|://[^/@]*:[^/@]*@", str(given.get("uri", ""))):
+        raise ValueError("`uri` has a password, which Iceberg would log: give it as `jdbc.password_file`")
+    for name, value in given.items():
+        if name.startswith(("table-default.", "table-override.")) and (
+            isinstance(value, SecretStr) or is_secret_name(name)
+        ):
+            raise ValueError(f"`{name}` would store a secret in each table's properties")
+    return given
 
 
 class Mirror(Section):
@@ -28,14 +50,16 @@ class Mirror(Section):
         description="An Iceberg catalog of the Spark session, in place of `warehouse`. With "
         "`catalog_properties`, the name that their catalog gets.",
     )
-    catalog_properties: Annotated[dict[str, str | SecretStr], BeforeValidator(flatten_cased)] = Field(
+    catalog_properties: Annotated[_WithSecrets, AfterValidator(_usable_catalog)] = Field(
         {},
         repr=False,
         description="Iceberg's own settings of a catalog, in place of `warehouse`. "
         "`<name>_file` or `<name>_command` gives one as a secret.",
     )
-    spark: CasedProperties = Field(
-        {}, repr=False, description="Further Spark settings. The jars in `spark.jars` are added to ours."
+    spark: _WithSecrets = Field(
+        {},
+        repr=False,
+        description="Further Spark settings, with secrets in the same forms. `spark.jars` are added to ours.",
     )
     namespace: SlotName | None = Field(
         None, description="Holds the table of cuts, and prefixes each schema's namespace. Default: `name`."
@@ -71,12 +95,6 @@ class Mirror(Section):
         repr=False,
         description="Passed to Spark's Java client, after what is translated from `kafka.properties`.",
     )
-
-    @model_validator(mode="after")
-    def _catalog_has_a_kind(self) -> "Mirror":
-        if self.catalog_properties and len(self.catalog_properties.keys() & {"type", "catalog-impl"}) != 1:
-            raise ValueError("`catalog_properties` needs either `type` or `catalog-impl`")
-        return self
 
     @property
     def is_embedded(self) -> bool:

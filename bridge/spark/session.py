@@ -16,7 +16,10 @@ from bridge.config import Config, load_config
 from bridge.errors import BridgeError, GapError, LoginRefused, SetupError, Unavailable
 from bridge.local import downloads
 from bridge.local.downloads.java import NEWEST_FOR_SPARK
-from bridge.spark.iceberg_catalog import attach_iceberg_catalog
+from bridge.spark.iceberg_catalog import attach_iceberg_catalog, needs_aws_jars
+from bridge.spark.lake_errors import explain_lake
+from bridge.spark.redaction import redacted
+from bridge.spark.user_settings import launch_jvm, runs_locally, user_settings, with_ours
 
 ConfigSource: TypeAlias = Config | str | os.PathLike[str]
 
@@ -33,14 +36,21 @@ def start_session(
 ) -> SparkSession:
     """A local session with the jars that walbridge needs; under spark-submit, the submitted session.
 
-    With `config`, the session can query the mirror in SQL. `settings` override Spark's and ours.
+    With `config`, the session can query the mirror in SQL. `settings` override ours and `[mirror.spark]`,
+    but the jars of all three are added up.
     """
     loaded = None if config is None else as_config(config)
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    own = {} if submitted or SparkContext._active_spark_context else _local_settings(loaded)
+    starts_jvm = not ("PYSPARK_GATEWAY_PORT" in os.environ or SparkContext._active_spark_context)
+    chosen = user_settings(loaded, settings)
+    if starts_jvm:
+        if runs_locally(chosen):
+            os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+        chosen = with_ours(_local_settings(loaded), chosen)
     with explained():
-        chosen = SparkConf(loadDefaults=False).setAll(list({**own, **(settings or {})}.items()))
-        spark = SparkSession.builder.config(conf=chosen).getOrCreate()
+        if starts_jvm:
+            launch_jvm(loaded, chosen)
+        conf = SparkConf(loadDefaults=False).setAll(list(chosen.items()))
+        spark = SparkSession.builder.config(conf=conf).getOrCreate()
     if loaded:
         attach_iceberg_catalog(spark, loaded)
     return spark
@@ -48,16 +58,18 @@ def start_session(
 
 def _local_settings(config: Config | None) -> dict[str, str]:
     os.environ["JAVA_HOME"] = str(downloads.find_java(NEWEST_FOR_SPARK).parents[1])
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     # PySpark would log each failed query with its whole stack.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(name).disabled = True
     jars = downloads.fetch("spark")
+    # Both lists hold AWS's SDK. This one's is the later, so it comes first.
+    if config and needs_aws_jars(config.mirror):
+        jars += downloads.fetch("iceberg-aws")
     if config and config.kafka.aws_iam:
         jars += downloads.fetch("aws")
-        # AWS's Python libraries read the second name, and its Java ones only the first.
-        if region := os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
-            os.environ["AWS_REGION"] = region
+    # AWS's Python libraries read the second name, and its Java ones only the first.
+    if region := os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"):
+        os.environ["AWS_REGION"] = region
     level = "warn" if config and config.monitor.log_level == "debug" else "off"
     return {
         "spark.master": "local[*]",
@@ -98,12 +110,15 @@ def explained() -> Iterator[None]:
     try:
         yield
     except (Py4JError, PySparkException) as error:
-        raise _explain(error) from error
+        # A traceback would print Java's own messages, with any secret in them.
+        raise _explain(error) from (error if redacted(text := str(error)) == text else None)
 
 
 def _explain(error: Exception) -> BridgeError:
-    causes = _causes(error)
+    causes = [(kind, redacted(message)) for kind, message in _causes(error)]
     deepest = causes[-1][1]
+    if not any(kind.startswith(_KAFKA) for kind, _ in causes) and (in_lake := explain_lake(causes)):
+        return in_lake
     for kind, message in causes:
         if kind.startswith(_KAFKA) and kind.endswith("AuthenticationException"):
             return LoginRefused(
@@ -145,7 +160,9 @@ def _causes(error: Exception) -> list[tuple[str, str]]:
     causes: list[tuple[str, str]] = []
     while java is not None and len(causes) < 20:
         kind = java.getClass().getName()
-        causes.append((kind, (java.getMessage() or kind).strip().partition("\n")[0]))
+        lines = (java.getMessage() or kind).strip().splitlines() or [kind]
+        # Iceberg names a class that it could not load on the next line.
+        causes.append((kind, " ".join(lines[: 2 if kind.endswith("NoSuchMethodException") else 1])))
         java = java.getCause()
     return causes
 

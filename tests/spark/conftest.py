@@ -6,6 +6,7 @@ import pytest
 from pyspark.sql import SparkSession
 
 from bridge.local import downloads
+from bridge.local.stack.lakehouse import Lakehouse
 from bridge.spark import start_session
 from tests.security.aws import use_made_up_credentials
 from tests.spark.support import LEAN_JVM
@@ -25,7 +26,7 @@ def _start_session() -> SparkSession:
     return start_session(
         settings={
             "spark.jars": ",".join(
-                jar.as_uri() for jar in (*downloads.fetch("spark"), *downloads.fetch("aws"))
+                jar.as_uri() for jar in (*downloads.fetch("iceberg-aws"), *downloads.fetch("aws"))
             ),
             "spark.master": "local[2]",
             "spark.driver.defaultJavaOptions": LEAN_JVM,
@@ -34,3 +35,11 @@ def _start_session() -> SparkSession:
             "spark.sql.session.timeZone": "Asia/Kolkata",
         }
     )
+
+
+@pytest.fixture(scope="session")
+def lakehouse(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lakehouse]:
+    """S3 with the bucket `files`, and a REST catalog on the bucket `warehouse`."""
+    with Lakehouse(tmp_path_factory.mktemp("lakehouse")) as server:
+        server.create_buckets(plain="files", of_tables="warehouse")
+        yield server

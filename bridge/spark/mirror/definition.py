@@ -23,6 +23,7 @@ from pyspark.sql.types import (
 )
 
 from bridge.errors import DataError
+from bridge.spark.iceberg_catalog import is_hive
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.stored import COLUMN_NUMBERS, decode_column_numbers, encode_column_numbers
 from bridge.spark.session import jvm
@@ -140,15 +141,25 @@ def define(lake: Lake, target: str, wanted: TableDefinition, *, reset: bool) -> 
     table = lake.find(target)
     if table is None:
         schema = StructType([StructField(column.name, column.type) for column in wanted.all])
-        # Iceberg numbers the top-level fields of a new table from 1.
-        numbers = encode_column_numbers(enumerate((column.number for column in wanted.columns), 1))
-        table = lake.create(target, schema, {COLUMN_NUMBERS: numbers})
+        table = lake.create(target, schema, {})
+    if not table.properties().containsKey(COLUMN_NUMBERS):
+        _number_columns(lake, table, wanted)
     held = _held(lake, table)
     if not reset:
         wanted = wanted.widened((number, column.type) for number, column in held.items())
     if _described(held.values()) != _described(wanted.columns):
         _alter(lake, table, held, wanted)
     return table, wanted
+
+
+def _number_columns(lake: Lake, table: Any, wanted: TableDefinition) -> None:
+    """Reads the field ids of a new table back, because each catalog hands them out in an order of its own."""
+    fields = json.loads(jvm(lake.spark).org.apache.iceberg.SchemaParser.toJson(table.schema()))["fields"]
+    numbers = {column.name: column.number for column in wanted.all}
+    # After a crash the table may have been made for other columns. Under numbers below 0, they are dropped.
+    pairs = ((field["id"], numbers.get(field["name"], -field["id"])) for field in fields)
+    encoded = encode_column_numbers(pair for pair in pairs if pair[1])
+    table.updateProperties().set(COLUMN_NUMBERS, encoded).commit()
 
 
 def _described(columns: Iterable[Column]) -> set[tuple[int, str, DataType, str]]:
@@ -182,6 +193,8 @@ def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: TableDefinit
         for column in wanted.columns
         if column.number in held and wider(held[column.number].type, column.type) == column.type
     }
+    # Hive compares columns by position, so there a new one stays at the end.
+    in_order = not is_hive(lake.spark, lake.iceberg_catalog)
     transaction = table.newTransaction()
     # Drop, rename and add in separate steps, because a step may take a name that the one before freed.
     update = transaction.updateSchema()
@@ -208,7 +221,8 @@ def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: TableDefinit
     update = transaction.updateSchema()
     for column in wanted.columns:
         update.updateColumnDoc(column.name, _comment(column))
-        update.moveBefore(column.name, wanted.metadata[0].name)
+        if in_order:
+            update.moveBefore(column.name, wanted.metadata[0].name)
     update.commit()
     schema = transaction.table().schema()
     numbers = ((schema.findField(column.name).fieldId(), column.number) for column in wanted.columns)

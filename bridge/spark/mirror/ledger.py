@@ -17,6 +17,7 @@ from pyspark.sql import functions as f
 from bridge.config import Config
 from bridge.errors import ConfigError, Fenced, SetupError
 from bridge.spark.job_session import job_session
+from bridge.spark.lake_check import check_lake
 from bridge.spark.mirror import stored
 from bridge.spark.mirror.lake import Lake, last_batch
 from bridge.spark.mirror.state import MirrorState
@@ -88,8 +89,9 @@ def open_ledger(spark: SparkSession, config: Config) -> Iterator[Ledger]:
             'Add one: [[outputs]] with name = "lake" and topic = "{name}.lake.{schema}.{table}".',
         )
     with ExitStack() as held, explained():
+        check_lake(spark, config)
         lake = Lake(job_session(spark), config)
-        if config.mirror.catalog is None:
+        if config.mirror.is_embedded:
             _lock_folder(held, config, lake.namespace)
         yield Ledger(lake)
 
