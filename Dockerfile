@@ -29,7 +29,7 @@ ARG WALBRIDGE_MAVEN_MIRROR=""
 ARG WALBRIDGE_EXTRAS=""
 ENV WALBRIDGE_CACHE_DIR=/opt/walbridge/cache
 RUN /opt/walbridge/bin/pip install --no-cache-dir --constraint constraints.txt ".[spark]" \
-    && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark')" \
+    && /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('spark'); downloads.fetch('iceberg-aws')" \
     && case "$WALBRIDGE_EXTRAS" in *aws*) \
         /opt/walbridge/bin/python -I -c "from bridge.local import downloads; downloads.fetch('aws')";; esac \
     && /opt/walbridge/bin/pip uninstall --yes avro psutil py-rattler

@@ -14,6 +14,7 @@ config:
 
 # Secret configuration keys, taken from Secrets that you have made.
 #   postgres.password: {name: walbridge-postgres, key: password}
+#   mirror.catalog_properties.s3.secret-access-key: {name: walbridge-lake, key: secret-key}
 secrets: {}
 
 # Certificates and keys, taken from Secrets. Each appears as /etc/walbridge/files/<its name here>.
@@ -51,11 +52,20 @@ mirror:
       memory: 2Gi
     limits:
       memory: 4Gi
-  # Holds the warehouse. A claim that the chart makes outlives the release.
+  # Holds the warehouse, unless config.mirror.catalog_properties puts it elsewhere. A claim that the chart makes outlives the release.
   storage:
     existingClaim: ""
     size: 20Gi
     storageClassName: ""
+  # Submit the job to a standalone Spark cluster. The mirror's pod is then its driver.
+  cluster:
+    # spark://spark-master:7077
+    master: ""
+    # Executors connect to these ports of the pod.
+    driverPort: 7078
+    blockManagerPort: 7079
+    # With networkPolicy, the peers that may do so. Empty: all.
+    from: []
 
 image:
   # Built from the Dockerfile, and pushed to a registry of yours.

@@ -11,7 +11,9 @@ Causes = Sequence[tuple[str, str]]
 _ICEBERG = "org.apache.iceberg."
 _AWS = "software.amazon.awssdk."
 _SETTINGS = "in [mirror.catalog_properties]"
-_MISSING_CLASS = re.compile(r"(?:ClassNotFoundException|NoClassDefFoundError): (?:Class )?([\w$]+[./][\w./$]*\w)")
+_MISSING_CLASS = re.compile(
+    r"(?:ClassNotFoundException|NoClassDefFoundError): (?:Class )?([\w$]+[./][\w./$]*\w)"
+)
 _NETWORK = re.compile(r"^java\.net\.|Timeout|NoHttpResponse|ConnectionClosed|HttpHostConnect|TTransport")
 _REFUSED_BY_STORE = re.compile(r"Status Code: 40[13]|Unable to load credentials|token has expired")
 

@@ -31,10 +31,19 @@
 
   {{- range $path, $_ := $bridge.secrets -}}
     {{- $part := splitList "." $path -}}
-    {{- if dig (first $part) (last $part) "" $config -}}
+    {{- $_ := merge $config (dict (first $part) dict) -}}
+    {{- $table := get $config (first $part) -}}
+    {{- $name := last $part -}}
+    {{- /* The names in mirror.catalog_properties and mirror.spark have dots of their own. */ -}}
+    {{- if gt (len $part) 2 -}}
+      {{- $_ := merge $table (dict (index $part 1) dict) -}}
+      {{- $table = get $table (index $part 1) -}}
+      {{- $name = slice $part 2 | join "." -}}
+    {{- end -}}
+    {{- if get $table $name -}}
       {{- fail (printf "%s is in both config and secrets. Keep one." $path) -}}
     {{- end -}}
-    {{- $_ := mergeOverwrite $config (dict (first $part) (dict (printf "%s_file" (last $part)) (printf "secrets/%s" $path))) -}}
+    {{- $_ := set $table (printf "%s_file" $name) (printf "secrets/%s" $path) -}}
   {{- end -}}
 
   {{- if $config.monitor.listen -}}
@@ -43,10 +52,34 @@
   {{- $_ := set $config.monitor "listen" (printf ":%d" (int $.Values.port)) -}}
   {{- if $bridge.mirror.enabled -}}
     {{- $_ := merge $config.mirror (dict "warehouse" "/var/lib/walbridge/warehouse") -}}
+    {{- include "walbridge.placeMirror" (list $key $bridge.mirror $config.mirror) -}}
   {{- end -}}
   {{- $_ := set $bridges $key (set $bridge "config" $config) -}}
 {{- end -}}
 {{- toJson $bridges -}}
+{{- end -}}
+
+{{/* Takes a key of `bridges`, its `mirror` and its `config.mirror`. Sets `hasVolume` in the one, and Spark's addresses in the other. */}}
+{{- define "walbridge.placeMirror" -}}
+{{- $mirror := index . 1 -}}
+{{- $config := index . 2 -}}
+{{- $onVolume := regexMatch "^(file:/*)?/var/lib/walbridge(/|$)" (dig "catalog_properties" "warehouse" "" $config | toString) -}}
+{{- $_ := set $mirror "hasVolume" (or (not $config.catalog_properties) $onVolume $mirror.storage.existingClaim | empty | not) -}}
+{{- with $mirror.cluster -}}
+  {{- if .master -}}
+    {{- if or $onVolume (not (or $config.catalog_properties $config.catalog)) -}}
+      {{- fail (printf "bridges.%s has mirror.cluster.master, whose executors cannot reach the pod's volume. Describe a catalog on an object store in config.mirror.catalog_properties." (index $ 0)) -}}
+    {{- end -}}
+    {{- $spark := default dict $config.spark -}}
+    {{- range $name, $value := dict "spark.master" .master "spark.driver.port" (int .driverPort) "spark.driver.blockManager.port" (int .blockManagerPort) -}}
+      {{- if hasKey $spark $name -}}
+        {{- fail (printf "The chart sets %s in config.mirror.spark. Use mirror.cluster instead." $name) -}}
+      {{- end -}}
+      {{- $_ := set $spark $name $value -}}
+    {{- end -}}
+    {{- $_ := set $config "spark" $spark -}}
+  {{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{/* The messages name the key and never its value. */}}
@@ -58,8 +91,9 @@
       {{- fail (printf "config.%s.%s holds a secret, and would put it in a ConfigMap. Name a Secret under `secrets` instead." $section $key) -}}
     {{- end -}}
     {{- if and (kindIs "map" $value) (ne $key "message_keys") -}}
-      {{- range $name, $_ := $value -}}
-        {{- if regexMatch `(?i)(password|passphrase|secret|token|credential|key\.pem|(secret|access|account)[._-]?(access[._-])?key|(jaas|oauthbearer)\.config)$` $name -}}
+      {{- range $name, $entry := $value -}}
+        {{- $inEntry := regexMatch `(?i)password=|://[^/@]*:[^/@]*@` (toString $entry) -}}
+        {{- if or $inEntry (regexMatch `(?i)(password|passphrase|secret|token|credential|key\.pem|(secret|access|account)[._-]?(access[._-])?key|(jaas|oauthbearer)\.config)$` $name) -}}
           {{- fail (printf "%s in config.%s.%s holds a secret, and would put it in a ConfigMap. Use `secrets`, `files`, or `env` with a secretKeyRef." $name $section $key) -}}
         {{- end -}}
       {{- end -}}

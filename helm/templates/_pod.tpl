@@ -31,7 +31,14 @@ serviceAccountName: {{ include "walbridge.name" (list .root "walbridge") }}
 name: {{ .component }}
 image: {{ printf "%s:%s" $own.image.repository ($own.image.tag | default .root.Chart.AppVersion) | quote }}
 imagePullPolicy: {{ $own.image.pullPolicy }}
-{{- with .bridge.env }}
+{{- $env := default list .bridge.env }}
+{{- if and (eq .component "mirror") (dig "cluster" "master" "" .bridge.mirror) }}
+{{- /* Executors call the driver back, and cannot resolve a pod's name. */}}
+{{- range list "SPARK_LOCAL_HOSTNAME" "SPARK_LOCAL_IP" }}
+{{- $env = prepend $env (dict "name" . "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP"))) }}
+{{- end }}
+{{- end }}
+{{- with $env }}
 env: {{- toYaml . | nindent 2 }}
 {{- end }}
 resources: {{- toYaml $own.resources | nindent 2 }}
@@ -45,7 +52,7 @@ securityContext:
 volumeMounts:
   - {name: config, mountPath: /etc/walbridge, readOnly: true}
   - {name: tmp, mountPath: /tmp}
-  {{- if eq .component "mirror" }}
+  {{- if and (eq .component "mirror") .bridge.mirror.hasVolume }}
   - {name: data, mountPath: /var/lib/walbridge}
   {{- end }}
 {{- end -}}
@@ -62,10 +69,12 @@ volumeMounts:
           name: {{ include "walbridge.name" (list .root .key) }}
       {{- range $folder := list "secrets" "files" }}
       {{- range $name, $source := get $.bridge $folder }}
+      {{- if or (eq $.component "mirror") (eq $folder "files") (not (hasPrefix "mirror." $name)) }}
       - secret:
           name: {{ $source.name | quote }}
           items:
             - {key: {{ $source.key | quote }}, path: {{ printf "%s/%s" $folder $name | quote }}}
+      {{- end }}
       {{- end }}
       {{- end }}
 {{- end -}}

@@ -29,10 +29,12 @@ spec:
           args: [mirror, --config, /etc/walbridge/walbridge.toml]
       volumes:
         {{- include "walbridge.volumes" $pod | nindent 8 }}
+        {{- if $bridge.mirror.hasVolume }}
         - name: data
           persistentVolumeClaim:
             claimName: {{ $storage.existingClaim | default $name | quote }}
-{{- if not $storage.existingClaim }}
+        {{- end }}
+{{- if and $bridge.mirror.hasVolume (not $storage.existingClaim) }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -9,6 +9,7 @@ from tests.deploy.tools import attempt, program
 
 ONE_BRIDGE = "helm/examples/one-bridge.yaml"
 PRODUCTION = "helm/examples/production.yaml"
+LAKEHOUSE = "helm/examples/lakehouse.yaml"
 Objects = dict[tuple[str, str], dict]
 
 

@@ -7,7 +7,7 @@ from bridge import __version__
 from bridge.config import load_config
 from bridge.config.keys import secret_keys, sections
 from bridge.config.transform import load_hook
-from tests.deploy.chart import ONE_BRIDGE, PRODUCTION, mount_config, render, template
+from tests.deploy.chart import LAKEHOUSE, ONE_BRIDGE, PRODUCTION, mount_config, render, template
 from tests.deploy.tools import ROOT, program, run
 
 SECRETS = {
@@ -18,7 +18,7 @@ SECRETS = {
 }
 
 
-@pytest.mark.parametrize("example", [ONE_BRIDGE, PRODUCTION])
+@pytest.mark.parametrize("example", [ONE_BRIDGE, PRODUCTION, LAKEHOUSE])
 def test_lint(example):
     run(program("helm"), "lint", "--strict", "helm", "-f", example)
 
@@ -88,6 +88,39 @@ def test_pods_can_log_in_with_an_iam_role(tmp_path):
     assert loaded.kafka.aws_iam and loaded.registry.token.get_secret_value() == "printed"
 
 
+def test_a_mirror_in_a_catalog_has_no_volume_and_alone_gets_the_lakes_secret(tmp_path):
+    objects = render(LAKEHOUSE, {"mirror": {"cluster": {"master": ""}}})
+    assert "PersistentVolumeClaim" not in {kind for kind, _ in objects}
+    pod = objects["Deployment", "cdc-shop-mirror"]["spec"]["template"]["spec"]
+    mounts = pod["containers"][0]["volumeMounts"]
+    assert {each["name"] for each in pod["volumes"]} == {each["name"] for each in mounts} == {"tmp", "config"}
+    secrets = SECRETS | {"walbridge-lake": {"secret-key": "for s3"}}
+    mirror = load_config(mount_config(objects, "cdc-shop-mirror", secrets, tmp_path / "mirror"), {}).mirror
+    assert mirror.catalog_properties["s3.secret-access-key"].get_secret_value() == "for s3"
+    assert mirror.catalog_properties["s3.path-style-access"] == "true"
+    assert mirror.spark == {"spark.cores.max": "8", "spark.executor.memory": "4g"}
+    assert mirror.layout["public.events"].properties == {"write.target-file-size-bytes": "536870912"}
+    assert load_config(mount_config(objects, "cdc-shop", SECRETS, tmp_path / "bridge"), {}).name == "shop"
+
+    on_volume = {"type": "jdbc", "warehouse": "file:///var/lib/walbridge/lake"}
+    values = {"mirror": {"cluster": {"master": ""}}, "config": {"mirror": {"catalog_properties": on_volume}}}
+    assert ("PersistentVolumeClaim", "cdc-shop-mirror") in render(LAKEHOUSE, values)
+
+
+def test_a_clusters_executors_can_reach_the_driver(tmp_path):
+    peers = [{"podSelector": {"matchLabels": {"app": "spark"}}}]
+    objects = render(LAKEHOUSE, {"networkPolicy": {"enabled": True}, "mirror": {"cluster": {"from": peers}}})
+    spark = load_config(mount_config(objects, "cdc-shop", SECRETS, tmp_path), {}).mirror.spark
+    assert spark["spark.master"] == "spark://spark-master:7077"
+    ports = [{"port": int(spark[f"spark.driver.{name}"])} for name in ("port", "blockManager.port")]
+    assert objects["NetworkPolicy", "cdc-shop-mirror"]["spec"]["ingress"] == [{"ports": ports, "from": peers}]
+    (driver,) = objects["Deployment", "cdc-shop-mirror"]["spec"]["template"]["spec"]["containers"]
+    assert {each["name"]: each["valueFrom"]["fieldRef"]["fieldPath"] for each in driver["env"]} == {
+        "SPARK_LOCAL_IP": "status.podIP",
+        "SPARK_LOCAL_HOSTNAME": "status.podIP",
+    }
+
+
 def test_long_names_stay_distinct_and_short_enough():
     names = [name for _, name in render(PRODUCTION, {}, release="r" * 53)]
     assert max(map(len, names)) <= 63
@@ -115,6 +148,11 @@ def test_long_names_stay_distinct_and_short_enough():
         ({"config": {"monitor": {"listen": ":1"}}}, "Set `port` instead"),
         ({"config": {"registry": {"url": ""}}}, "bridges.shop needs config.registry.url"),
         ({"secrets": {"postgres.dsn": {"name": "s", "key": "k"}}}, "in both config and secrets"),
+        (
+            {"mirror": {"enabled": True, "cluster": {"master": "spark://m:7077"}}},
+            "cannot reach the pod's volume",
+        ),
+        ({"mirror": {"cluster": {"master": "yarn"}}}, "/mirror/cluster/master"),
         ({"bridges": {"b": {}}, "config": {"postgres": {"slot": "one"}}}, "both have the slot one"),
         ({"bridges": {"b": {"config": {"name": "Shop"}}}}, "both have the slot walbridge_shop"),
         ({"bridges": {"b": {"config": {"name": "shop"}}}}, "both have the name shop"),
@@ -139,6 +177,8 @@ def test_bad_values_fail_with_the_key_to_fix(values, message):
         {"postgres": {"dsn": "postgresql://walbridge:hunter2@db/shop"}},
         {"registry": {"url": "https://walbridge:hunter2@registry"}},
         {"kafka": {"properties": {"sasl.password": "hunter2"}}},
+        {"mirror": {"catalog_properties": {"s3.secret-access-key": "hunter2"}}},
+        {"mirror": {"catalog_properties": {"uri": "jdbc:postgresql://db/lake?password=hunter2"}}},
         {"kafka": {"properties": {"ssl.key.pem": "hunter2"}}},
         {"kafka": {"properties": {"sasl.oauthbearer.client.secret": "hunter2"}}},
     ],
