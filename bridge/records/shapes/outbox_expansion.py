@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from bridge.records.names import namespace as avro_namespace
@@ -52,7 +53,7 @@ def _form(schema_text: str) -> Form:
 
 
 class _Inference:
-    """Every schema is optional. A null that is kept counts as bytes."""
+    """A null that is kept counts as bytes. Every schema is optional, but that of an array's unlike objects."""
 
     def __init__(self, keep_nulls: bool) -> None:
         self._keep_nulls = keep_nulls
@@ -60,36 +61,47 @@ class _Inference:
     def schema(self, value: object, name: str | None) -> list[Any] | None:
         """None for what vanishes."""
         if isinstance(value, dict):
-            return self._struct([value], name)
+            return ["null", struct_schema(name, self._members(value, name))]
         if isinstance(value, list):
             return ["null", {"type": "array", "items": self._items(value, name)}] if value else None
         if value is None:
             return ["null", "bytes"] if self._keep_nulls else None
         return ["null", _scalar_type(value)]
 
-    def _struct(self, objects: list[dict[str, object]], name: str | None) -> list[Any]:
-        """A member's type is that of the first object which has a value for it."""
-        types: dict[str, list[Any]] = {}
-        for members in objects:
-            for member, value in members.items():
-                schema = self.schema(value, f"{name}.{member}" if name and name.strip() else member)
-                if schema and (member not in types or types[member][1] == "bytes"):
-                    types[member] = schema
-        return ["null", struct_schema(name, types)]
+    def _members(self, members: dict[str, object], name: str | None) -> dict[str, list[Any]]:
+        if "" in members:
+            raise ValueError("it has a member with no name")
+        prefix = f"{name}." if name and name.strip() else ""
+        types = {member: self.schema(value, prefix + member) for member, value in members.items()}
+        return {member: schema for member, schema in types.items() if schema}
 
-    def _items(self, items: list[Any], name: str | None) -> list[Any]:
+    def _objects(self, objects: list[dict[str, object]], name: str | None) -> Any:
+        """A member's type is that of the first object which has a value for it."""
+        each = [list(self._members(members, name).items()) for members in objects]
+        types: dict[str, list[Any]] = {}
+        for member, schema in chain.from_iterable(each):
+            if member not in types or types[member][1] == "bytes":
+                types[member] = schema
+        struct = struct_schema(name, types)
+        return ["null", struct] if all(one == each[0] for one in each) else struct
+
+    def _items(self, items: list[Any], name: str | None) -> Any:
         present = [item for item in items if item is not None]
         if present and all(isinstance(item, dict) for item in present):
-            return self._struct(present, name)
+            return self._objects(present, name)
         schema = self.schema(present[0] if present else None, None)
         if schema is None:
             raise ValueError("it has an array whose items have no type")
         return schema
 
 
-def _number_namesakes(optional: Any, seen: Counter[str]) -> None:
+def _without_null(schema: Any) -> Any:
+    return schema[1] if isinstance(schema, list) else schema
+
+
+def _number_namesakes(declared: Any, seen: Counter[str]) -> None:
     """Avro would take two structs of one name for one type."""
-    schema = optional[1]
+    schema = _without_null(declared)
     if type_name(schema) == "array":
         _number_namesakes(schema["items"], seen)
     elif type_name(schema) == "record":
@@ -111,10 +123,10 @@ def _scalar_type(value: object) -> str:
     return "int" if -(2**31) <= value < 2**31 else "long"
 
 
-def _fitted(value: Any, optional: Any) -> object:
-    if value is None:
+def _fitted(value: Any, declared: Any) -> object:
+    schema = _without_null(declared)
+    if value is None and schema is not declared:
         return None
-    schema = optional[1]
     if isinstance(value, dict) and type_name(schema) == "record":
         return {part["name"]: _fitted(value.get(part["name"]), part["type"]) for part in schema["fields"]}
     if isinstance(value, list) and type_name(schema) == "array":
