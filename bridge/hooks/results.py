@@ -9,7 +9,8 @@ from bridge.hooks.records import Record
 Result: TypeAlias = Change | Record | Iterable[Change | Record | None] | None
 Hook: TypeAlias = Callable[[Change], Result]
 
-_LARGEST = {"partition": 2**31 - 1, "timestamp_ms": 2**63 - 1}
+# To librdkafka, the timestamp 0 means now.
+_RANGES = {"partition": (0, 2**31 - 1), "timestamp_ms": (1, 2**63 - 1)}
 
 
 class BadResult(ValueError):
@@ -41,10 +42,10 @@ def call(hook: Hook, change: Change) -> list[Change | Record]:
 def _check_address(result: Change | Record) -> None:
     if not isinstance(result.topic, str | None):
         raise BadResult(f"gave a {type(result.topic).__name__} as the topic, which must be a str")
-    for name, largest in _LARGEST.items():
+    for name, (least, largest) in _RANGES.items():
         number = getattr(result, name)
-        if number is not None and not (type(number) is int and 0 <= number <= largest):
-            raise BadResult(f"gave a {name} that is not an int from 0 to {largest}")
+        if number is not None and not (type(number) is int and least <= number <= largest):
+            raise BadResult(f"gave a {name} that is not an int from {least} to {largest}")
     if not isinstance(result.headers, Mapping):
         raise BadResult(f"gave a {type(result.headers).__name__} as the headers, which must be a dict")
     for name, value in result.headers.items():

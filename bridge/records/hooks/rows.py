@@ -38,6 +38,8 @@ class PythonRows:
             column.name: TEXT if column.name in events.layout.hashed else python_type(column.type)
             for column in events.layout.columns
         }
+        self._required = {name for name, column in events.columns.items() if column.codec.null_index is None}
+        self._required |= {key.column for key in events.fields.key_fields if key.codec.key_null_index is None}
 
     def given(self, row: Row, *, key_only: bool = False) -> GivenRow:
         values: dict[str, Any] = {}
@@ -82,9 +84,11 @@ class PythonRows:
 
     def _cell(self, column: Field, value: object) -> Cell:
         kind = self._types[column.column]
-        if value is None:
+        if value is None and column.column not in self._required:
             return None
         try:
+            if value is None:
+                raise ValueError("it cannot be NULL")
             if value is UNCHANGED:
                 raise ValueError("only PostgreSQL can leave a value out")
             datum = Datum(False, kind.text_of(value).encode(self._encoding))

@@ -156,6 +156,6 @@ def _as_json(part: Part) -> str:
 
 
 def checked_timestamp(milliseconds: float, column: str) -> int:
-    if not (isinstance(milliseconds, int) and 0 <= milliseconds < 2**63):
-        raise ValueError(f"its {column!r} is before 1970 or infinite, which Kafka's timestamps cannot be")
+    if not (isinstance(milliseconds, int) and 0 < milliseconds < 2**63):
+        raise ValueError(f"its {column!r} is infinite or not after 1970 began, as a timestamp must be")
     return milliseconds
