@@ -107,7 +107,7 @@ def test_a_hook_names_topics_within_the_limit_and_its_errors_follow_the_policy(m
     bridge.sql("INSERT INTO items VALUES (8, 'bad')", "INSERT INTO items VALUES (9, 'z')")
     bridge.catch_up()
     status = bridge.table_status("items")
-    assert status["state"] == "set aside" and "hooks.py, line 4" in status["reason"]
+    assert status["state"] == "set aside" and "hooks.py, line 4" in status["incomplete"]
     assert len(bridge.changes("items")) == 4
 
 
