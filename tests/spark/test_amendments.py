@@ -71,13 +71,11 @@ def test_the_mirror_applies_them_in_place_through_a_crash(spark, make_bridge, mo
     def crash(*_arguments, **_options):
         raise InterruptedError
 
-    # By then the rows that the tables held are amended, and none of the batch's changes is in the mirror.
+    # By then the rows that the tables held are amended in a draft, which no reader sees.
     with monkeypatch.context() as patch, pytest.raises(InterruptedError):
         patch.setattr(TableWriter, "mirror", crash)
         run_mirror(spark, bridge.config, until_caught_up=True)
-    assert spark.table(first.iceberg_name("public.events")).select("id", "word").collect() == [
-        (4, "it's größe")
-    ]
+    assert spark.table(first.iceberg_name("public.events")).count() == 4
     assert first.table("public.events").count() == 4
     # It works from the last cut, so it applies the amendments itself.
     assert {table: outcome.verdict for table, outcome in verified(spark, bridge).items()} == {

@@ -115,13 +115,11 @@ def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -
     assert spark.table(f"{cut.iceberg_name('other')}.snapshots").count() == 1
 
 
-def test_a_type_change_and_lost_manifests_stop_it(spark: SparkSession, bridge: Bridge) -> None:
+def test_a_type_change_is_followed_and_lost_manifests_stop_it(spark: SparkSession, bridge: Bridge) -> None:
+    assert_caught_up(spark, bridge)
     bridge.sql(
         "ALTER TABLE items ALTER size TYPE text USING 'size ' || size", "INSERT INTO items VALUES (3, 'big')"
     )
-    bridge.catch_up()
-    cause = rf"size of public.items changed from integer to text.*{bridge.topic('items')}, partition 0, offset \d+"
-    follow_hint(RELOAD, bridge, stops(spark, bridge, DataError, cause))
     assert_caught_up(spark, bridge)
 
     for change in ("DELETE FROM items WHERE id = 1", "INSERT INTO items VALUES (4, 'small')"):

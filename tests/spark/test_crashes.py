@@ -27,23 +27,22 @@ BANK = [
     for table in TABLES
 ]
 
-# The real command, except that in the second batch it dies once `checking` is written and before `savings` is.
+# The real command, except that in the second batch it dies once `checking` is published, and before `savings` is.
 JOB = """
 import os, signal, threading
 from bridge.cli.app import main
-from bridge.spark.mirror.table import TableBatch
+from bridge.spark.mirror.batch import BatchWriter
 
-apply = TableBatch.apply
+publish = BatchWriter._publish
 
-def apply_or_die(self):
-    if self.batch == 2 and self.work.entry.table.name == "savings":
+def publish_or_die(self, work, batch):
+    if batch == 2 and work.entry.table.name == "savings":
         threading.Event().wait()
-    found = apply(self)
-    if self.batch == 2:
+    publish(self, work, batch)
+    if batch == 2:
         os.killpg(0, signal.SIGKILL)
-    return found
 
-TableBatch.apply = apply_or_die
+BatchWriter._publish = publish_or_die
 main()
 """
 

@@ -1,7 +1,6 @@
 """Applies what the bridge announced in place of a snapshot: new columns' defaults, and removed partitions.
 
-Rows that a table holds are amended before the batch's changes are written, in snapshots that carry the previous
-batch's number. Each step gives the same result when it is done again, so a crash between them needs no care.
+Rows that a table holds are amended in the batch's draft, before its changes are written there.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,6 @@ from pyspark.sql.types import DateType, TimestampNTZType, TimestampType
 from bridge.spark.mirror.definition import Column, TableDefinition
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.staging import after
-from bridge.spark.mirror.stored import BATCH
 from bridge.spark.sql import any_of, cast, quoted, text
 from bridge.spark.topics import Removal
 from bridge.tables.bounds import Interval, OneOf
@@ -52,16 +50,16 @@ class Amendments:
         filled = held.withColumns(self._values(definition))
         return filled.where(f"NOT coalesce({self.removed(definition)}, false)")
 
-    def fill_defaults(self, lake: Lake, target: str, definition: TableDefinition, last_batch: int) -> None:
+    def fill_defaults(self, lake: Lake, target: str, definition: TableDefinition) -> None:
         if not any(column.number in self.defaults for column in definition.columns):
             return
         rows = definition.to_slots(lake.read(target)).withColumns(self._values(definition))
-        writer = definition.to_names(rows).writeTo(lake.name(target))
-        writer.option(f"snapshot-property.{BATCH}", str(last_batch)).overwrite(f.lit(True))
+        definition.to_names(rows).writeTo(lake.name(target)).overwrite(f.lit(True))
 
-    def delete_removed(self, lake: Lake, target: str, definition: TableDefinition, last_batch: int) -> None:
+    def delete_removed(self, lake: Lake, target: str, definition: TableDefinition) -> None:
         if self.removals:
-            lake.delete(target, self.removed(definition, lambda column: quoted(column.name)), last_batch)
+            removed = self.removed(definition, lambda column: quoted(column.name))
+            lake.spark.sql(f"DELETE FROM {lake.name(target)} WHERE {removed}")
 
     def _values(self, definition: TableDefinition) -> dict[str, SparkColumn]:
         return {

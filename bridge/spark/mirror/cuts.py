@@ -12,6 +12,7 @@ from pyspark.sql import functions as f
 from bridge.errors import BridgeError, ConfigError
 from bridge.lsn import parse_lsn
 from bridge.spark.mirror.lake import Lake
+from bridge.spark.mirror.next_columns import as_finished
 from bridge.spark.mirror.state import MirrorState, TableEntry
 from bridge.spark.mirror.stored import KEPT, decode_kept_cuts, decode_state
 from bridge.spark.session import ConfigSource, as_config, explained
@@ -47,7 +48,8 @@ class Cut:
                 "Name it in `tables`, or wait for its snapshot.",
             )
         with explained():
-            return self._lake.read(entry.target, entry.snapshot_id)
+            rows = self._lake.read(entry.target, entry.snapshot_id)
+            return as_finished(rows) if entry.filling else rows
 
     def history(self, name: str | TableName) -> DataFrame:
         """Every version of each row, up to this cut."""
@@ -114,9 +116,14 @@ def get_cut(
 
 def keep_cut(cut: Cut, name: str) -> None:
     """Spares the cut from expiry, and tags its tables so that SQL can say `VERSION AS OF 'name'`."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", name) or name == "main":
+    if (
+        not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,99}", name)
+        or name == "main"
+        or name.startswith("walbridge_")
+    ):
         raise ConfigError(
-            f"{name!r} cannot name a cut.", "Use a letter, then letters, digits, - or _; and not `main`."
+            f"{name!r} cannot name a cut.",
+            "Use a letter, then letters, digits, - or _; and not `main` or `walbridge_…`.",
         )
     lake = cut._lake
     with explained():

@@ -82,6 +82,8 @@ class TableDefinition:
     columns: tuple[Column, ...]
     key: tuple[Column, ...]
     metadata: tuple[Column, ...] = MIRROR
+    # The names of further columns, which only the main branch's rows have values in.
+    retired: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, version: SchemaVersion, metadata: tuple[Column, ...] = MIRROR) -> "TableDefinition":
@@ -122,7 +124,8 @@ class TableDefinition:
         return stored.selectExpr(*(f"{quoted(column.name)} AS {column.slot}" for column in self.all))
 
     def to_names(self, rows: DataFrame) -> DataFrame:
-        return rows.selectExpr(*(f"{cast(c.slot, c.type)} AS {quoted(c.name)}" for c in self.all))
+        values = [f"{cast(c.slot, c.type)} AS {quoted(c.name)}" for c in self.all]
+        return rows.selectExpr(*values, *(f"NULL AS {quoted(name)}" for name in self.retired))
 
 
 def _forms(name: str, kind: DataType) -> set[str]:
@@ -144,7 +147,8 @@ def define(lake: Lake, target: str, wanted: TableDefinition, *, reset: bool) -> 
         table = lake.create(target, schema, {})
     if not table.properties().containsKey(COLUMN_NUMBERS):
         _number_columns(lake, table, wanted)
-    held = _held(lake, table)
+    lake.apply_settings(table)
+    held = held_columns(lake, table)
     if not reset:
         wanted = wanted.widened((number, column.type) for number, column in held.items())
     if _described(held.values()) != _described(wanted.columns):
@@ -172,7 +176,7 @@ def _comment(column: Column) -> str:
     return f"column {column.number}: {column.source_name} {column.declared}"
 
 
-def _held(lake: Lake, table: Any) -> dict[int, Column]:
+def held_columns(lake: Lake, table: Any) -> dict[int, Column]:
     """The source columns that the table has, each with its comment in `declared`."""
     iceberg = jvm(lake.spark).org.apache.iceberg
     schema = table.schema()

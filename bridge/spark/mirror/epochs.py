@@ -21,6 +21,8 @@ class SchemaEpoch:
     announced_at: int = 0
     retyped: tuple[Field, Field] | None = None
     removals: list[Removal] = field(default_factory=list)
+    # The bridge reads the whole table again for that type change, so no earlier row is needed.
+    is_read_again: bool = False
 
     @property
     def amendments(self) -> Amendments:
@@ -49,6 +51,7 @@ def schema_epochs(work: TableWork, version_of: Callable[[int], SchemaVersion]) -
             epochs.append(SchemaEpoch([version], event.position, offset))
         elif retyped := _retyped(previous, version):
             epochs.append(SchemaEpoch([version], event.position, offset, retyped))
+            epochs[-1].is_read_again = offset in work.read_at
         else:
             epochs[-1].versions.append(version)
         if event.removal:

@@ -1,11 +1,9 @@
 """The mirror job: Structured Streaming over the commits topic, a batch of whole transactions at a time."""
 
-import functools
 import json
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import structlog
@@ -13,26 +11,22 @@ from pyspark.sql import DataFrame, SparkSession
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_exponential
 
 from bridge.config import Config
-from bridge.config.patterns import PatternSet
 from bridge.credentials.rotation import RotationGrace
 from bridge.errors import BridgeError, Unavailable
 from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
 from bridge.spark.mirror import upkeep
+from bridge.spark.mirror.batch import BatchWriter
 from bridge.spark.mirror.ledger import Ledger, open_ledger
-from bridge.spark.mirror.plan import TableWork, batches, lost_manifests, plan, update_completeness
-from bridge.spark.mirror.staging import ChangeSummary
-from bridge.spark.mirror.state import MirrorState, TableEntry
-from bridge.spark.mirror.table import TableBatch
+from bridge.spark.mirror.plan import batches, lost_manifests, plan, update_completeness
+from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.topics import Manifest, Topics, manifests_in
-from bridge.spark.versions import SchemaVersion
 
 log = structlog.get_logger()
 
 # The driver holds this many manifests at most.
 _MANIFESTS_AT_A_TIME = 5_000
-_TABLES_AT_A_TIME = 4
 # With nothing to write, the position is still saved now and then, ahead of Kafka's compaction.
 _IDLE_SECONDS = 300
 
@@ -89,9 +83,7 @@ class _Job:
         self.topics = topics
         self.stop = stop
         self.spark = ledger.lake.spark
-        self.history = PatternSet(config.mirror.history, 2)
-        self.insert_only = PatternSet(config.postgres.insert_only, 2)
-        self.version_of = functools.cache(lambda at: SchemaVersion.parse(self.spark, at, registry.schema(at)))
+        self.writer = BatchWriter(config, ledger, topics, registry)
         # May be ahead of the ledger's state, because manifests that change nothing get no cut.
         self.state = ledger.state
         self.saved_at = time.monotonic()
@@ -165,17 +157,13 @@ class _Job:
     def _apply(self, batch: Sequence[Manifest], *, begun: bool = False) -> None:
         started = time.monotonic()
         state, works = plan(self.state, batch, self.ledger.lake.namespace, self.topics.commits)
-        works = [work for work in works if work.ranges or work.events or self._history_differs(work.entry)]
+        works = [work for work in works if self.writer.has_work(work)]
         if works:
             self.ledger.begin(state.next_offset)
             state.batch += 1
-            with (
-                self.ledger.lake.stamping_snapshots(state.batch),
-                ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool,
-            ):
-                surveys = list(pool.map(functools.partial(self._apply_table, state.batch), works))
-            lsn = max(found.commit_lsn for found in surveys)
-            state.commit_time = max(state.commit_time, *(found.commit_time for found in surveys))
+            surveys = self.writer.write(state, works)
+            lsn = max((found.commit_lsn for found in surveys), default=0)
+            state.commit_time = max([state.commit_time, *(found.commit_time for found in surveys)])
             if state.commit_lsn > max(lsn, self.state.commit_lsn):
                 # The last change was to a definition, and only a manifest has a time for it.
                 announced = next(manifest for manifest in reversed(batch) if manifest.tables)
@@ -200,17 +188,6 @@ class _Job:
                 log.warning("these tables wait for `walbridge snapshot`", tables=waiting[:10])
         self.state = state
 
-    def _apply_table(self, batch: int, work: TableWork) -> ChangeSummary:
-        # Where deletes are not captured, a key can be inserted twice.
-        work.inserts_are_new &= not self.insert_only.matches(*work.entry.table)
-        keeps_history = self.history.matches(*work.entry.table)
-        return TableBatch(self.ledger, self.topics, work, batch, keeps_history, self.version_of).apply()
-
-    def _history_differs(self, entry: TableEntry) -> bool:
-        """The option was switched since the table's last batch."""
-        settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
-        return settled and self.history.matches(*entry.table) != (entry.history is not None)
-
     def _publish(self, state: MirrorState) -> None:
         self.ledger.publish(state)
         self.saved_at = time.monotonic()
@@ -218,7 +195,7 @@ class _Job:
     def _upkeep_if_due(self) -> None:
         if self.state.cut and upkeep.is_due(self.ledger, self.settings.upkeep_minutes):
             self.ledger.state = self.state
-            upkeep.upkeep(self.ledger, self.version_of, self.settings.keep_cuts_hours)
+            upkeep.upkeep(self.ledger, self.writer.version_of, self.settings.keep_cuts_hours)
             self.state = self.ledger.state
 
 

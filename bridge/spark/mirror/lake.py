@@ -1,9 +1,5 @@
 """The mirror's Iceberg tables, and the few things that need Iceberg's Java API."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -13,11 +9,9 @@ from bridge.config import Config
 from bridge.errors import SetupError
 from bridge.spark.iceberg_catalog import attach_iceberg_catalog
 from bridge.spark.mirror.state import plain
-from bridge.spark.mirror.stored import BATCH, OWNER
+from bridge.spark.mirror.stored import OWNER
 from bridge.spark.session import java_class, jvm
 from bridge.spark.sql import quoted
-
-_SNAPSHOT_PROPERTY = "spark.sql.iceberg.snapshot-property."
 
 _TABLE_PROPERTIES = {
     # Position deletes, which every engine reads.
@@ -43,7 +37,8 @@ class Lake:
         self.namespace = config.mirror.namespace or plain(config.name)
         self.cuts = f"{self.namespace}.cuts"
         self._bridge = config.name
-        self._deleting = threading.Lock()
+        self._format_version = config.mirror.format_version
+        self._merge_mode = config.mirror.write_mode.replace("_", "-")
 
     def name(self, table: str) -> str:
         """The table's full, quoted name in Spark SQL."""
@@ -76,6 +71,17 @@ class Lake:
         self.spark.sql(f"CREATE TABLE {self.name(table)} ({columns}) USING iceberg TBLPROPERTIES ({pairs})")
         return self.load(table)
 
+    def apply_settings(self, table: Any) -> None:
+        """Gives a mirror or history table the chosen write mode and format. A format is never taken back."""
+        wanted = {"write.merge.mode": self._merge_mode}
+        if self._format_version > table.operations().current().formatVersion():
+            wanted["format-version"] = str(self._format_version)
+        if changed := {key: value for key, value in wanted.items() if table.properties().get(key) != value}:
+            update = table.updateProperties()
+            for key, value in changed.items():
+                update.set(key, value)
+            update.commit()
+
     def fresh_name(self, table: str) -> str:
         """As `name`, after refreshing a cached table, which would not show what other sessions wrote."""
         if self.spark.conf.get(f"spark.sql.catalog.{self.iceberg_catalog}.cache-enabled", "true") != "false":
@@ -87,55 +93,8 @@ class Lake:
             return self.spark.table(self.fresh_name(table))
         return self.spark.read.option("versionAsOf", str(snapshot_id)).table(self.fresh_name(table))
 
-    def delete(self, table: str, condition: str, batch: int) -> None:
-        """Stamps its snapshot with `batch`. DELETE takes no options, so that needs a session of its own."""
-        with self._deleting:
-            session = self._delete_session
-            session.conf().set(_SNAPSHOT_PROPERTY + BATCH, str(batch))
-            # Each session may have the table in a cache.
-            session.sql(f"REFRESH TABLE {self.name(table)}")
-            session.sql(f"DELETE FROM {self.name(table)} WHERE {condition}")
-        self.load(table)
-
-    @cached_property
-    def _delete_session(self) -> Any:
-        return self.spark._jsparkSession.cloneSession()
-
     def iceberg_type(self, kind: Any) -> Any:
         java = jvm(self.spark).org.apache
         # Given a struct, `convert` returns a schema and not a type. So it is always given one.
         holder = java.spark.sql.types.DataType.fromJson(StructType().add("only", kind).json())
         return java.iceberg.spark.SparkSchemaUtil.convert(holder).findType("only")
-
-    @contextmanager
-    def stamping_snapshots(self, batch: int) -> Iterator[None]:
-        """Puts the batch's number in the summary of each Iceberg snapshot that Spark commits meanwhile."""
-        self.spark.conf.set(_SNAPSHOT_PROPERTY + BATCH, str(batch))
-        try:
-            yield
-        finally:
-            self.spark.conf.unset(_SNAPSHOT_PROPERTY + BATCH)
-
-
-def last_batch(table: Any) -> int | None:
-    """The batch that last wrote the table. None if its snapshot has expired, or there is none."""
-    snapshot = table.currentSnapshot()
-    while snapshot is not None:
-        if (batch := snapshot.summary().get(BATCH)) is not None:
-            return int(batch)
-        parent = snapshot.parentId()
-        snapshot = None if parent is None else table.snapshot(parent)
-    return None
-
-
-def has_rows(table: Any) -> bool:
-    """True also if every row was deleted by a merge and has yet to be compacted away."""
-    snapshot = table and table.currentSnapshot()
-    return bool(snapshot) and snapshot.summary().get("total-records") != "0"
-
-
-def commit_nothing(table: Any, batch: int) -> None:
-    """Commits an empty snapshot: a cut shows a changed schema only through a snapshot taken after the change."""
-    append = table.newFastAppend()
-    append.set(BATCH, str(batch))
-    append.commit()

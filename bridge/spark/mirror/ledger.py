@@ -19,7 +19,8 @@ from bridge.errors import ConfigError, Fenced, SetupError
 from bridge.spark.job_session import job_session
 from bridge.spark.lake_check import check_lake
 from bridge.spark.mirror import stored
-from bridge.spark.mirror.lake import Lake, last_batch
+from bridge.spark.mirror.branches import last_batch
+from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import explained
 from bridge.spark.sql import struct_of
@@ -36,12 +37,14 @@ class Ledger:
         self.table = lake.find(lake.cuts) or lake.create(lake.cuts, schema, {})
         self.table.updateProperties().set(stored.WRITER, self._token).commit()
         self.state = self._last_state()
+        # An earlier attempt at the next cut may have timed out, and may still land.
+        self._in_doubt = True
 
     def _last_state(self) -> MirrorState:
         if self.table.currentSnapshot() is None:
             return MirrorState()
         cuts = self.lake.read(self.lake.cuts)
-        if (last := last_batch(self.table)) is not None:
+        if (last := last_batch(self.table, self.table.currentSnapshot())) is not None:
             cuts = cuts.where(f.col("cut") >= last)
         return stored.decode_state(cuts.select("cut", "state").orderBy(f.desc("cut")).take(1)[0].state)
 
@@ -75,8 +78,14 @@ class Ledger:
         )
         frame = self.lake.spark.range(1, numPartitions=1).select(parsed.alias("row")).select("row.*")
         times = {"as_of": f.timestamp_millis("as_of"), "commit_time": f.timestamp_micros("commit_time")}
-        with self.lake.stamping_snapshots(state.cut):
-            frame.withColumns(times).writeTo(self.lake.name(self.lake.cuts)).append()
+        writer = frame.withColumns(times).writeTo(self.lake.name(self.lake.cuts))
+        writer = writer.option(f"snapshot-property.{stored.BATCH}", str(state.cut))
+        in_doubt, self._in_doubt = self._in_doubt, True
+        if in_doubt:
+            writer.overwrite(f.col("cut") >= state.cut)
+        else:
+            writer.append()
+        self._in_doubt = False
         self.state = state
 
 

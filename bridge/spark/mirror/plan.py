@@ -26,11 +26,24 @@ class TableWork:
     inserts_are_new: bool = False
     # Every change in `ranges` committed below this.
     end_lsn: int = 0
+    # The bridge has the whole table at the batch's end. For a dropped table: it had when the table was dropped.
+    ends_whole: bool = False
+    # The offsets of the manifests at which the bridge was reading the table, or had that to do.
+    read_at: set[int] = field(default_factory=set)
+
+    @property
+    def publishes(self) -> bool:
+        """Whether the branch that is being filled becomes main in this batch."""
+        return self.entry.filling and self.ends_whole and not self.entry.waiting
 
 
 def reload_remedy(table: object) -> str:
     name = shlex.quote(str(table))
     return f"To fill it afresh: `walbridge mirror --reload {name}`, then `walbridge snapshot {name}`."
+
+
+def set_aside_remedy(table: object) -> str:
+    return f"Once the cause is gone, this brings it back: `walbridge snapshot {shlex.quote(str(table))}`."
 
 
 def batches(state: MirrorState, manifests: Sequence[Manifest], most_records: int) -> Iterator[list[Manifest]]:
@@ -81,6 +94,8 @@ def plan(
                 works[event.table] = TableWork(entries[event.table], None, inserts_are_new=True)
             by_topic[event.topic] = entries[event.table]
             _follow_announcement(works[event.table], event, manifest)
+            if event.change == "snapshot_done":
+                works[event.table].read_at.add(manifest.offset)
             if event.change in ("added", "altered", "dropped"):
                 state.commit_lsn = max(state.commit_lsn, event.position.commit_lsn)
         for written in manifest.ranges:
@@ -90,9 +105,16 @@ def plan(
                 works[owner.table].end_lsn = manifest.end_lsn
         for topic in manifest.incomplete & by_topic.keys():
             works[by_topic[topic].table].inserts_are_new = False
+            works[by_topic[topic].table].read_at.add(manifest.offset)
         state.next_offset, state.sequence = manifest.offset + 1, manifest.sequence
         state.source, state.end_lsn = manifest.source, manifest.end_lsn
+    for work in works.values():
+        work.ends_whole = work.inserts_are_new if work.entry.dropped else _is_whole(work.entry, batch[-1])
     return state, list(works.values())
+
+
+def _is_whole(entry: TableEntry, manifest: Manifest) -> bool:
+    return entry.topic not in manifest.incomplete and manifest.phase != "preparing"
 
 
 def _skips(entry: TableEntry, manifest: Manifest) -> bool:
@@ -154,4 +176,4 @@ def update_completeness(state: MirrorState, last: Manifest) -> None:
             state.commit_time = max(state.commit_time, entry.loaded_time)
             entry.loaded_lsn = 0
         unfilled = entry.waiting or entry.loaded_lsn or entry.snapshot_id is None
-        entry.complete = not (unfilled or entry.topic in last.incomplete or last.phase == "preparing")
+        entry.complete = not (unfilled or entry.filling) and _is_whole(entry, last)

@@ -8,10 +8,11 @@ from pyspark.sql import functions as f
 
 from bridge.errors import BridgeError
 from bridge.lsn import format_lsn
-from bridge.spark.mirror.definition import TableDefinition, define
+from bridge.spark.mirror import branches, next_columns
+from bridge.spark.mirror.definition import TableDefinition
 from bridge.spark.mirror.ledger import Ledger
 from bridge.spark.mirror.state import MirrorState, TableEntry
-from bridge.spark.mirror.stored import BATCH
+from bridge.spark.mirror.stored import FILLING
 from bridge.spark.topics import Announcement, Topics
 from bridge.spark.versions import SchemaVersion
 from bridge.tables.lookup import choose
@@ -30,8 +31,7 @@ def reload_tables(ledger: Ledger, topics: Topics, patterns: Iterable[str | Table
     reloads_all = all(table in chosen for table, found in announced.items() if found.change != "dropped")
     for table in sorted(announced if reloads_all else chosen):
         entry = _entry(state, ledger, announced[table])
-        entry.waiting, entry.complete, entry.history, entry.offsets = True, False, None, {}
-        entry.skip_below, entry.loaded_lsn = end, 0
+        entry.give_up(below=end)
         if reloads_all:
             present = announced[table]
             entry.topic, entry.schema_id = present.topic, present.schema_id
@@ -64,7 +64,7 @@ def load_table(
     if not entry.waiting or lsn < state.end_lsn:
         raise BridgeError(f"The mirror of {table} cannot be loaded as of {format_lsn(lsn)}: it is past that.")
     lake = ledger.lake
-    stored, definition = define(lake, entry.target, TableDefinition.of(version), reset=True)
+    stored, definition = next_columns.define_next(lake, entry.target, TableDefinition.of(version), reset=True)
     now = time.time_ns() // 1000
     metadata = {
         "_commit_lsn": f.lit(lsn - 1),
@@ -74,14 +74,17 @@ def load_table(
         "_missing": f.lit(None),
     }
     ledger.check_writer()
-    # Stamp it with the previous batch id. With the next one, the job would skip that batch for this table.
-    writer = definition.to_names(rows.withColumns(metadata)).writeTo(lake.name(entry.target))
-    writer.option(f"snapshot-property.{BATCH}", str(state.batch)).overwrite(f.lit(True))
+    draft = branches.Draft(entry.target, stored, stored.currentSnapshot())
+    definition.to_names(rows.withColumns(metadata)).writeTo(lake.name(draft.name)).overwrite(f.lit(True))
     check()
-    stored.refresh()
-    entry.snapshot_id, entry.batch = stored.currentSnapshot().snapshotId(), state.batch
+    # Stamp it with the previous batch id. With the next one, the job would skip that batch for this table.
+    draft.become(FILLING, state.batch)
+    identifiers = next_columns.identifier_fields(version)
+    entry.snapshot_id = branches.publish(stored, state.batch, lambda at: next_columns.finish(at, identifiers))
+    entry.batch, entry.filling, entry.defined, entry.set_aside = state.batch, False, "", ""
     entry.waiting, entry.loaded_lsn, entry.loaded_time = False, lsn, now
     ledger.publish(state, settled=False)
+    stored.refresh()
     return int(stored.currentSnapshot().summary().get("total-records"))
 
 

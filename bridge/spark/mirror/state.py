@@ -41,6 +41,20 @@ class TableEntry:
     history: str | None = None
     history_snapshot_id: int | None = None
     histories: int = 0
+    # `snapshot_id` is on the branch that is being filled, and main still has the last whole table.
+    filling: bool = False
+    # A digest of the schema and the settings that the Iceberg table was last brought to match.
+    defined: str = ""
+    # If an error made it wait, the cause.
+    set_aside: str = ""
+
+    def become(self, other: "TableEntry") -> None:
+        vars(self).update(vars(copy.deepcopy(other)))
+
+    def give_up(self, *, below: int) -> None:
+        """Skips the manifests below that offset, and then waits for a truncate record."""
+        self.waiting, self.complete, self.history, self.offsets = True, False, None, {}
+        self.skip_below, self.loaded_lsn = below, 0
 
     def snapshots(self) -> dict[str, int]:
         """The snapshot id of its mirror and of its history, by Iceberg table."""

@@ -20,8 +20,17 @@ FORMAT_VERSION = 1
 OWNER = "walbridge.owner"
 # A property of each mirror and history table: the source's number for each of its columns.
 COLUMN_NUMBERS = "walbridge.columns"
-# In the summary of each snapshot: the batch that wrote it or, in the table of cuts, the cut.
+# A property of a table while it is filled: the ids of the fields that only its main branch still uses.
+RETIRED = "walbridge.retired"
+# Meanwhile, the end of the name of a column that is to take a retired one's name.
+NEXT = "__walbridge_next"
+# In the summary of a batch's last snapshot: the batch or, in the table of cuts, the cut. Also a table property.
 BATCH = "walbridge.batch"
+# Beside it, if the batch took several snapshots: the one before them.
+BASE = "walbridge.base"
+# The branch that a snapshot fills, and how the branch of one attempt at a write begins.
+FILLING = "walbridge_filling"
+DRAFT = "walbridge_draft_"
 # A tag on the snapshots of the last complete cut. No name that a user gives a cut has a dot.
 LAST_COMPLETE = "walbridge.last-complete"
 
@@ -57,6 +66,9 @@ class _Entry(BaseModel):
     history: str | None = None
     history_snapshot_id: int | None = None
     histories: int = 0
+    filling: bool = False
+    defined: str = ""
+    set_aside: str = ""
 
 
 class _State(BaseModel):
@@ -171,6 +183,9 @@ def _store_entry(entry: TableEntry) -> _Entry:
         history=entry.history,
         history_snapshot_id=entry.history_snapshot_id,
         histories=entry.histories,
+        filling=entry.filling,
+        defined=entry.defined,
+        set_aside=entry.set_aside,
     )
 
 
@@ -192,4 +207,7 @@ def _load_entry(stored: _Entry) -> TableEntry:
         history=stored.history,
         history_snapshot_id=stored.history_snapshot_id,
         histories=stored.histories,
+        filling=stored.filling,
+        defined=stored.defined,
+        set_aside=stored.set_aside,
     )

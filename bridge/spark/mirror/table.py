@@ -10,13 +10,14 @@ from pyspark.sql import functions as f
 
 from bridge.errors import DataError, GapError
 from bridge.spark.mirror import staging
+from bridge.spark.mirror.branches import MAIN, Draft, has_rows, last_batch, latest
 from bridge.spark.mirror.definition import HISTORY, MIRROR, TableDefinition, define
 from bridge.spark.mirror.epochs import SchemaEpoch, schema_epochs
-from bridge.spark.mirror.lake import commit_nothing, has_rows, last_batch
 from bridge.spark.mirror.ledger import Ledger
+from bridge.spark.mirror.next_columns import as_finished, define_next
 from bridge.spark.mirror.plan import TableWork, reload_remedy
 from bridge.spark.mirror.staging import ChangeSummary, after
-from bridge.spark.mirror.stored import BATCH
+from bridge.spark.mirror.stored import FILLING
 from bridge.spark.mirror.writes import Changes, TableWriter
 from bridge.spark.topics import Position, Topics
 from bridge.spark.versions import Field, SchemaVersion
@@ -40,9 +41,13 @@ class TableBatch:
             truncates = staging.truncates(changes.staged) if "t" in changes.found.operations else []
             # A truncate makes everything before it irrelevant to the mirror.
             last = truncates[-1][0] if truncates else None
-            live = self._part(changes, after(last)) if last else changes
             resumes = entry.waiting
-            entry.waiting = not self._can_follow(epochs, live, last)
+            # So does a type change for which the bridge reads the table again.
+            restart = epochs[-1].start if epochs[-1].is_read_again and not resumes else None
+            if restart:
+                last = max(last or restart, restart)
+            live = self._part(changes, after(last)) if last else changes
+            entry.waiting = not (restart or self._can_follow(epochs, live, last))
             if self.keeps_history:
                 self._write_history(epochs, changes, truncates, resumes)
             if entry.waiting or not self.keeps_history:
@@ -127,27 +132,35 @@ class TableBatch:
         )
 
     def _write_mirror(self, epoch: SchemaEpoch, changes: Changes, *, replace: bool) -> None:
+        """Leaves the batch on the branch that is being filled, which `BatchWriter` publishes."""
         entry, lake = self.work.entry, self.ledger.lake
-        table, definition = self._define(entry.target, epoch.definition(MIRROR), reset=replace)
-        written_by = last_batch(table)
-        if written_by != self.batch:
-            if not replace and (
-                written_by not in (None, entry.batch) or _lost_its_snapshots(table, entry.snapshot_id)
-            ):
-                raise GapError(
-                    f"The Iceberg table {entry.target} is not as the mirror left it: "
-                    "it was dropped or rolled back.",
-                    reload_remedy(entry.table),
-                )
-            self.ledger.check_writer()
-            amendments = epoch.amendments
-            if not replace and has_rows(table):
-                amendments.delete_removed(lake, entry.target, definition, entry.batch)
-                amendments.fill_defaults(lake, entry.target, definition, entry.batch)
-            if changes.found.operations or replace:
-                writer = TableWriter(lake, entry.target, definition, changes, amendments)
-                writer.mirror(replace=replace, empty=not has_rows(table))
-        entry.snapshot_id, entry.batch = self._snapshot_id(table), self.batch
+        table = lake.find(entry.target)
+        branch, base = latest(table, filling=entry.filling, batch=self.batch) if table else (MAIN, None)
+        written_by = last_batch(table, base)
+        if base is not None and written_by == self.batch:
+            entry.snapshot_id, entry.filling = base.snapshotId(), branch == FILLING
+            entry.batch = self.batch
+            return
+        is_lost = entry.snapshot_id is not None and base is None
+        if not replace and (is_lost or written_by not in (None, entry.batch)):
+            raise GapError(
+                f"The Iceberg table {entry.target} is not as the mirror left it: it was dropped or rolled back.",
+                reload_remedy(entry.table),
+            )
+        self.ledger.check_writer()
+        with self._naming_the_table():
+            table, definition = define_next(lake, entry.target, epoch.definition(MIRROR), reset=replace)
+        draft = Draft(entry.target, table, base)
+        amendments = epoch.amendments
+        if not replace and has_rows(base):
+            amendments.delete_removed(lake, draft.name, definition)
+            amendments.fill_defaults(lake, draft.name, definition)
+        if changes.found.operations or replace:
+            writer = TableWriter(lake, draft.name, definition, changes, amendments)
+            writer.mirror(replace=replace, empty=not has_rows(base))
+        self.ledger.check_writer()
+        entry.snapshot_id = draft.become(FILLING, self.batch)
+        entry.filling, entry.batch = True, self.batch
 
     def _write_history(
         self,
@@ -187,43 +200,47 @@ class TableBatch:
         while (
             starts
             and (found := lake.find(target))
-            and last_batch(found) not in (None, entry.batch, self.batch)
+            and last_batch(found, found.currentSnapshot()) not in (None, entry.batch, self.batch)
         ):
             target = entry.start_history()
-        if seeded and starts and entry.snapshot_id is not None and not has_rows(lake.find(target)):
+        if seeded and starts and entry.snapshot_id is not None:
             self._seed_history(target, epoch.versions[0])
-        table, definition = self._define(target, epoch.definition(HISTORY), reset=False)
-        if last_batch(table) != self.batch:
-            self.ledger.check_writer()
-            amendments = epoch.amendments
-            if has_rows(table):
-                amendments.fill_defaults(lake, target, definition, entry.batch)
-            if changes.found.operations or amendments.removals:
-                TableWriter(lake, target, definition, changes, amendments).history(truncates)
-        entry.history_snapshot_id = self._snapshot_id(table)
+        table, definition = self._define_history(target, epoch.definition(HISTORY))
+        base = table.currentSnapshot()
+        if last_batch(table, base) == self.batch:
+            entry.history_snapshot_id = base.snapshotId()
+            return
+        draft = Draft(target, table, base)
+        amendments = epoch.amendments
+        if has_rows(base):
+            amendments.fill_defaults(lake, draft.name, definition)
+        if changes.found.operations or amendments.removals:
+            TableWriter(lake, draft.name, definition, changes, amendments).history(truncates)
+        self.ledger.check_writer()
+        entry.history_snapshot_id = draft.become(MAIN, self.batch)
 
     def _seed_history(self, target: str, version: SchemaVersion) -> None:
         """A history that starts late starts with the rows that the mirror has."""
         entry, lake = self.work.entry, self.ledger.lake
-        rows = TableDefinition.of(version).to_slots(lake.read(entry.target, entry.snapshot_id))
+        if (found := lake.find(target)) and has_rows(found.currentSnapshot()):
+            return
+        rows = TableDefinition.of(version).to_slots(as_finished(lake.read(entry.target, entry.snapshot_id)))
         types = ((field.number, rows.schema[f"c{field.number}"].dataType) for field in version.fields)
-        _, definition = self._define(target, TableDefinition.of(version, HISTORY).widened(types), reset=False)
+        table, definition = self._define_history(target, TableDefinition.of(version, HISTORY).widened(types))
+        draft = Draft(target, table, table.currentSnapshot())
         current = definition.to_names(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"))
-        current.writeTo(lake.name(target)).option(f"snapshot-property.{BATCH}", str(entry.batch)).append()
+        current.writeTo(lake.name(draft.name)).append()
+        draft.become(MAIN, entry.batch)
 
-    def _define(self, target: str, wanted: TableDefinition, *, reset: bool) -> tuple[Any, TableDefinition]:
+    def _define_history(self, target: str, wanted: TableDefinition) -> tuple[Any, TableDefinition]:
+        self.ledger.check_writer()
+        with self._naming_the_table():
+            return define(self.ledger.lake, target, wanted, reset=False)
+
+    @contextmanager
+    def _naming_the_table(self) -> Iterator[None]:
         try:
-            return define(self.ledger.lake, target, wanted, reset=reset)
+            yield
         except DataError as error:
             table = self.work.entry.table
             raise DataError(f"{table}: {error.cause}", reload_remedy(table)) from None
-
-    def _snapshot_id(self, table: Any) -> int:
-        table.refresh()
-        if last_batch(table) != self.batch:
-            commit_nothing(table, self.batch)
-        return int(table.currentSnapshot().snapshotId())
-
-
-def _lost_its_snapshots(table: Any, snapshot_id: int | None) -> bool:
-    return snapshot_id is not None and table.currentSnapshot() is None

@@ -6,6 +6,7 @@ from typing import Any
 
 from pyspark.sql import functions as f
 
+from bridge.spark.mirror.branches import latest
 from bridge.spark.mirror.definition import TableDefinition
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.ledger import Ledger
@@ -15,6 +16,8 @@ from bridge.spark.session import jvm
 from bridge.spark.versions import SchemaVersion
 
 _COMPACTION = {"remove-dangling-deletes": "true", "delete-file-threshold": "20"}
+# Iceberg merges no fewer small files than this.
+_FEW_FILES = 5
 
 
 def is_due(ledger: Ledger, minutes: float) -> bool:
@@ -34,7 +37,7 @@ def upkeep(ledger: Ledger, version_of: Callable[[int], SchemaVersion], keep_hour
         if entry.snapshot_id is not None and not (entry.waiting or entry.loaded_lsn):
             ledger.check_writer()
             order = [column.name for column in TableDefinition.of(version_of(entry.schema_id)).key]
-            entry.snapshot_id = _compact(lake, entry.target, order)
+            entry.snapshot_id = _compact(lake, entry.target, order, filling=entry.filling)
             if entry.history:
                 entry.history_snapshot_id = _compact(lake, entry.history, order)
     # Publish the compacted snapshots as a cut, so that the files they replace can expire.
@@ -76,12 +79,23 @@ def _millis_ago(hours: float) -> int:
     return int((time.time() - hours * 3600) * 1000)
 
 
-def _compact(lake: Lake, target: str, order: list[str]) -> int:
+def _compact(lake: Lake, target: str, order: list[str], *, filling: bool = False) -> int:
     """Sorted by key, because a merge prunes by the bounds of files. Returns the current snapshot."""
     table = lake.load(target)
+    branch, snapshot = latest(table, filling=filling)
+    summary = snapshot.summary()
+    has_deletes = summary.get("total-delete-files") != "0"
+    if not has_deletes and int(summary.get("total-data-files") or _FEW_FILES) < _FEW_FILES:
+        return int(snapshot.snapshotId())
     iceberg = jvm(lake.spark).org.apache.iceberg
     actions = iceberg.spark.actions.SparkActions.get(lake.spark._jsparkSession)
     rewrite = actions.rewriteDataFiles(table).options(_COMPACTION)
+    if filling:
+        # Iceberg looks for dangling deletes on main only.
+        rewrite = rewrite.toBranch(branch).option("remove-dangling-deletes", "false")
+    if table.properties().get("write.merge.mode") == "copy-on-write":
+        # Deletes are left from before the mode was chosen.
+        rewrite = rewrite.option("delete-file-threshold", "1")
     sortable = [name for name in order if table.schema().findType(name).isPrimitiveType()]
     if sortable:
         builder = iceberg.SortOrder.builderFor(table.schema())
@@ -90,7 +104,7 @@ def _compact(lake: Lake, target: str, order: list[str]) -> int:
         rewrite = rewrite.sort(builder.build())
     rewrite.execute()
     table.refresh()
-    return int(table.currentSnapshot().snapshotId())
+    return int(table.snapshot(branch).snapshotId())
 
 
 def _expire_cuts(ledger: Ledger, keep_hours: float) -> tuple[MirrorState, MirrorState]:

@@ -17,12 +17,14 @@ from bridge.lsn import format_lsn
 from bridge.spark.mirror import rows as row_ops
 from bridge.spark.mirror import staging
 from bridge.spark.mirror.amendments import Amendments
+from bridge.spark.mirror.branches import latest
 from bridge.spark.mirror.cuts import Cut
 from bridge.spark.mirror.definition import MIRROR, TableDefinition
 from bridge.spark.mirror.epochs import schema_epochs
+from bridge.spark.mirror.next_columns import as_finished
 from bridge.spark.mirror.plan import TableWork, plan, reload_remedy
 from bridge.spark.mirror.state import TableEntry
-from bridge.spark.mirror.stored import BATCH
+from bridge.spark.mirror.stored import BASE, BATCH
 from bridge.spark.source.checks import OutOfStep
 from bridge.spark.sql import cast
 from bridge.spark.topics import Manifest, Topics
@@ -154,17 +156,18 @@ class MirrorAhead:
         lake = self._cut._lake
         if (table := lake.find(entry.target)) is None:
             raise BridgeError(f"The Iceberg table {entry.target} is gone.", reload_remedy(entry.table))
-        chosen = snapshot = table.currentSnapshot()
+        chosen = snapshot = latest(table, filling=entry.filling)[1]
         while snapshot is not None and snapshot.snapshotId() != entry.snapshot_id:
             is_batch = snapshot.summary().containsKey(BATCH)
-            snapshot = None if snapshot.parentId() is None else table.snapshot(snapshot.parentId())
+            earlier = snapshot.summary().get(BASE) or snapshot.parentId()
+            snapshot = None if earlier is None else table.snapshot(int(earlier))
             chosen = snapshot if is_batch else chosen
         if snapshot is None:
             raise OutOfStep(
                 f"The Iceberg table {entry.target} no longer has the cut: it was rolled back or has expired.",
                 reload_remedy(entry.table),
             )
-        return lake.read(entry.target, chosen.snapshotId())
+        return as_finished(lake.read(entry.target, chosen.snapshotId()))
 
 
 def _apply(

@@ -1,0 +1,125 @@
+"""Writes one batch to all its tables, sets aside those that cannot go on, and publishes those that are complete."""
+
+import copy
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import structlog
+
+from bridge.config import Config
+from bridge.config.patterns import PatternSet
+from bridge.errors import BridgeError, Fenced, LoginRefused, Unavailable
+from bridge.kafka.registry import Registry
+from bridge.spark.mirror import branches, next_columns
+from bridge.spark.mirror.ledger import Ledger
+from bridge.spark.mirror.plan import TableWork, set_aside_remedy
+from bridge.spark.mirror.staging import ChangeSummary
+from bridge.spark.mirror.state import MirrorState, TableEntry
+from bridge.spark.mirror.table import TableBatch
+from bridge.spark.session import explained
+from bridge.spark.topics import Topics
+from bridge.spark.versions import SchemaVersion
+
+log = structlog.get_logger()
+
+_TABLES_AT_A_TIME = 4
+_ATTEMPTS = 3
+_Result = TypeVar("_Result")
+
+
+class BatchWriter:
+    """Lasts for one run of the job. Each step gives the same result when a crash makes it run again."""
+
+    def __init__(self, config: Config, ledger: Ledger, topics: Topics, registry: Registry) -> None:
+        self._ledger = ledger
+        self._topics = topics
+        self._isolates = config.errors.table == "isolate"
+        self._history = PatternSet(config.mirror.history, 2)
+        self._insert_only = PatternSet(config.postgres.insert_only, 2)
+        self._settings = config.mirror.model_dump_json(include={"layout", "write_mode", "format_version"})
+        schema_of = functools.cache(registry.schema)
+        spark = ledger.lake.spark
+        self.version_of = functools.cache(lambda at: SchemaVersion.parse(spark, at, schema_of(at)))
+
+    def has_work(self, work: TableWork) -> bool:
+        return self._has_changes(work) or work.publishes
+
+    def write(self, state: MirrorState, works: Sequence[TableWork]) -> list[ChangeSummary]:
+        """Updates the entries of `works`, which are those of `state`."""
+        changed = [work for work in works if self._has_changes(work)]
+        for work in changed:
+            # Where deletes are not captured, a key can be inserted twice.
+            work.inserts_are_new &= not self._insert_only.matches(*work.entry.table)
+        found = _each(lambda work: self._isolated(self._write_by_sql, state, work), changed)
+        for work in changed:
+            if not work.entry.waiting:
+                work.entry.defined, work.entry.set_aside = self._definition(work.entry), ""
+        _each(lambda work: self._isolated(self._publish, state, work), [x for x in works if x.publishes])
+        return list(filter(None, found))
+
+    def _has_changes(self, work: TableWork) -> bool:
+        entry = work.entry
+        settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
+        history_switched = settled and self._keeps_history(entry) != (entry.history is not None)
+        return bool(work.ranges or work.events or history_switched)
+
+    def _keeps_history(self, entry: TableEntry) -> bool:
+        return self._history.matches(*entry.table)
+
+    def _definition(self, entry: TableEntry) -> str:
+        """Differs whenever the Iceberg table may need altering, so that other batches need not look."""
+        return hashlib.sha256(f"{entry.schema_id} {self._settings}".encode()).hexdigest()[:12]
+
+    def _write_by_sql(self, work: TableWork, batch: int) -> ChangeSummary:
+        keeps_history = self._keeps_history(work.entry)
+        return TableBatch(self._ledger, self._topics, work, batch, keeps_history, self.version_of).apply()
+
+    def _publish(self, work: TableWork, batch: int) -> None:
+        entry = work.entry
+        identifiers = next_columns.identifier_fields(self.version_of(entry.schema_id))
+        self._ledger.check_writer()
+        entry.snapshot_id = branches.publish(
+            self._ledger.lake.load(entry.target),
+            batch,
+            lambda transaction: next_columns.finish(transaction, identifiers),
+        )
+        entry.filling, entry.batch = False, batch
+
+    def _isolated(
+        self, step: Callable[[TableWork, int], _Result], state: MirrorState, work: TableWork
+    ) -> _Result | None:
+        """Runs a step for one table. A failure of Spark or Iceberg may be a conflict, so it is tried again."""
+        entry = work.entry
+        before = copy.deepcopy(entry)
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                with explained():
+                    return step(work, state.batch)
+            except (Fenced, LoginRefused, Unavailable):
+                raise
+            except BridgeError as error:
+                entry.become(before)
+                if type(error) is BridgeError and attempt < _ATTEMPTS:
+                    continue
+                if not self._isolates:
+                    raise
+                # Raises if the trouble is the whole catalog's.
+                self._ledger.check_writer()
+                entry.give_up(below=state.next_offset)
+                entry.set_aside = error.cause
+                log.error(
+                    "table set aside",
+                    table=str(entry.table),
+                    cause=error.cause,
+                    remedy=set_aside_remedy(entry.table),
+                )
+                break
+        return None
+
+
+def _each(step: Callable[[TableWork], _Result], works: Iterable[TableWork]) -> list[_Result]:
+    with ThreadPoolExecutor(_TABLES_AT_A_TIME) as pool:
+        return list(pool.map(step, works))
