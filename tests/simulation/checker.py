@@ -134,6 +134,8 @@ class Checker:
         """The streamed records are those of the transactions between two checkpoints: all, once, in order."""
         began = [(one.topic, one.commit_lsn) for one in envelopes if one.snapshot == "true"]
         began += [(e["topic"], e["commit_lsn"]) for e in manifest["tables"] if e["change"] == "snapshot_done"]
+        # The only row that a snapshot has read so far may have been too large.
+        began += [(topic_of(one["table"]), one["commit_lsn"]) for one in letters if one["op"] == "r"]
         for topic, lsn in began:
             if topic in self._due_from:
                 self._due_from[topic] = min(self._due_from[topic], lsn)
