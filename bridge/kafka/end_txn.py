@@ -1,4 +1,4 @@
-"""Tells whether librdkafka may have sent a commit's EndTxn request again while a copy was still on its way.
+"""Tells whether librdkafka may have sent an EndTxn request again while a copy was still on its way.
 
 It does so when its connection to the transaction coordinator fails or a request on it times out, and without
 KIP-890 the broker cannot tell which transaction a copy was meant for. Neither `commit_transaction` nor
@@ -23,7 +23,7 @@ class EndTxnLog:
             self._knows_coordinator = True
             self._gave_up |= facility in _GIVING_UP
 
-    def start_commit(self) -> None:
+    def start_request(self) -> None:
         self._gave_up = False
 
     @property

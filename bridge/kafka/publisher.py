@@ -94,7 +94,7 @@ class Publisher:
         self._pacer = Pacer(_QUEUE_BYTES)
         self._resent = False
         self._open = False
-        self._committed_at = 0.0
+        self._ended_at = 0.0
         self._topics: set[str] = set()
         self._written: dict[tuple[str, int], _Written] = {}
         self._earlier_ends: dict[tuple[str, int], int] = {}
@@ -155,21 +155,17 @@ class Publisher:
             self._produce(topic, value, key, 0, {"on_delivery": self._delivered})
 
     def commit(self) -> None:
-        # First, so that trouble with the requests before EndTxn is not taken for trouble with it.
-        self._drain()
-        self._end_txn_log.start_commit()
-        self._finish("committing", self._producer.commit_transaction)
-        self._open = False
-        # Until the log has been read, nothing says otherwise.
-        self._resent = True
-        self._poll(0)
-        self._resent = self._end_txn_log.resent
-        self._earlier_ends.update({place: written.end for place, written in self._written.items()})
-        self._written = {}
-        self._committed_at = time.monotonic()
+        self._end("committing", self._producer.commit_transaction)
 
-    def commit_was_resent(self) -> bool:
+    def abort(self) -> None:
+        self._end("aborting", self._producer.abort_transaction)
+
+    def end_was_resent(self) -> bool:
         return self._resent
+
+    def await_markers(self) -> None:
+        if (left := self._ended_at + _MARKER_SECONDS - time.monotonic()) > 0:
+            time.sleep(left)
 
     def close(self) -> None:
         """Aborts what is open if the broker answers soon. Otherwise the next start does."""
@@ -188,15 +184,29 @@ class Publisher:
     def _begin(self) -> None:
         if self._resent:
             raise Unavailable(
-                "A late copy of the last commit could end another transaction of this producer."
+                "A late copy of the last commit or abort could end another transaction of this producer."
             )
         if not self._open:
-            time.sleep(max(self._committed_at + _MARKER_SECONDS - time.monotonic(), 0))
+            self.await_markers()
             try:
                 self._producer.begin_transaction()
             except KafkaException as error:
                 raise self._clients.failure(error.args[0], "beginning a transaction") from None
             self._open = True
+
+    def _end(self, doing: str, call: Callable[[float], None]) -> None:
+        # First, so that trouble with the requests before EndTxn is not taken for trouble with it.
+        self._drain()
+        self._end_txn_log.start_request()
+        self._finish(doing, call)
+        self._open = False
+        # Until the log has been read, nothing says otherwise.
+        self._resent = True
+        self._poll(0)
+        self._resent = self._end_txn_log.resent
+        self._earlier_ends.update({place: written.end for place, written in self._written.items()})
+        self._written = {}
+        self._ended_at = time.monotonic()
 
     def _paced(self, batch: PartitionBatch) -> Iterator[PartitionBatch]:
         """Flushes between pieces where a topic takes less than a batch, or the queue more than it should."""
@@ -212,7 +222,10 @@ class Publisher:
                 yield piece
 
     def _drain(self) -> None:
-        self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+        # A flush wakes every thread of librdkafka, even with nothing to send.
+        if len(self._producer):
+            self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+        self._raise_delivery_error()
         self._pacer.flushed()
 
     def _produce_run(self, batch: PartitionBatch, start: int, stop: int) -> int:

@@ -178,6 +178,9 @@ class Pipeline:
             if (until_work := self._snapshots.seconds_until_work()) is not None:
                 wait = min(wait, until_work)
             wait = min(wait, self._side_records.seconds_until_heartbeat())
+            if wait and not self._policy.in_backlog:
+                # Before reading, so that what arrives meanwhile need not wait for another commit.
+                self._ports.sink.await_markers()
         self._frames = self._stream.read(wait, backlog=self._policy.in_backlog)
         self._next = 0
         return bool(self._frames)

@@ -119,7 +119,7 @@ def send(workspace: Workspace, batches: list[PartitionBatch]) -> None:
             error.table = batch.table
             raise error
     for batch in joined(batches):
-        workspace.ports.sink.send(batch)
+        workspace.commit_writer.send(batch)
 
 
 def _too_large(workspace: Workspace, batch: PartitionBatch, limit: int) -> DataError:

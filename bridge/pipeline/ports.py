@@ -81,15 +81,21 @@ class Sink(Protocol):
     def send(self, batch: PartitionBatch) -> None: ...
 
     def flush(self) -> list[Range]:
-        """Waits until the broker has every batch of this transaction, and says where."""
+        """Waits until the broker has every batch of this transaction, and says where, in the order of sending."""
 
     def send_state(self, topic: str, key: bytes, value: bytes) -> None: ...
 
     def commit(self) -> None:
         """Returns only if the transaction is committed. After an error its outcome is unknown."""
 
-    def commit_was_resent(self) -> bool:
-        """Whether a copy of the last commit's request may still be on its way to the broker."""
+    def abort(self) -> None:
+        """Drops a transaction that has been flushed."""
+
+    def end_was_resent(self) -> bool:
+        """Whether a copy of the last request to commit or abort may still be on its way to the broker."""
+
+    def await_markers(self) -> None:
+        """Waits until the broker is likely to take a new transaction. The first record would wait as long."""
 
 
 class Schemas(Protocol):

@@ -40,8 +40,9 @@ class Broker:
         self.open: list[Record] = []
         # The coordinator has accepted the commit, though nobody was told. Fencing completes it.
         self.commit_accepted = False
-        # The epochs of requests to commit that were sent again, and whose first copy is still on its way.
-        self.late_commits: list[int] = []
+        # Requests to end a transaction that were sent again, and whose first copy is still on its way:
+        # the epoch, and whether to commit.
+        self.late_ends: list[tuple[int, bool]] = []
         self.topics: set[str] = set()
         self.ends: Counter[tuple[str, int]] = Counter()
         self._on_commit = on_commit
@@ -95,7 +96,7 @@ class Client:
         self._world = instance.world
         self._broker = instance.world.broker
         self._epoch: int | None = None
-        self._resent = False
+        self._resent = self._manifest_went_early = False
         self._written: dict[tuple[str, int], list[int]] = {}
 
     def fence(self) -> None:
@@ -115,6 +116,7 @@ class Client:
         # As with a real producer, only a later call reports that the records were refused.
         if self._epoch == self._broker.epoch:
             offsets = self._written.setdefault((batch.topic, batch.partition), [])
+            self._let_a_stranger_in(batch.topic, batch.partition)
             for key, value in zip(batch.keys, batch.values, strict=True):
                 offsets.append(self._broker.append(batch.topic, batch.partition, key, value))
 
@@ -125,7 +127,8 @@ class Client:
 
     def flush(self) -> list[Range]:
         self._instance.call("flush")
-        self._deliver_late_commit()
+        self._manifest_went_early = any(record.topic == COMMITS for record in self._broker.open)
+        self._deliver_late_end()
         return [Range(*place, found[0], found[-1] + 1, len(found)) for place, found in self._written.items()]
 
     def commit(self) -> None:
@@ -140,22 +143,43 @@ class Client:
                 f"an unknown outcome is {'a commit' if self._broker.commit_accepted else 'an abort'}"
             ] += 1
             raise Unavailable("The commit has no known outcome.")
-        self._broker.end_transaction(commit=True)
-        self._written = {}
-        self._resent = world.has_faults and world.random.random() < world.scenario.fault_rate
-        if self._resent:
-            self._broker.late_commits.append(self._epoch)
+        world.seen["a manifest travels with its records"] += self._manifest_went_early
+        self._end(commit=True, resent_rate=world.scenario.fault_rate)
 
-    def commit_was_resent(self) -> bool:
+    def abort(self) -> None:
+        self._instance.call("abort")
+        if self._epoch != self._broker.epoch:
+            raise Fenced("Another instance has taken over.")
+        self._world.seen["a wrong manifest is aborted"] += 1
+        self._end(commit=False, resent_rate=0.3)
+
+    def end_was_resent(self) -> bool:
         return self._resent
 
-    def _deliver_late_commit(self) -> None:
+    def await_markers(self) -> None:
+        """The model writes them at once."""
+
+    def _end(self, *, commit: bool, resent_rate: float) -> None:
+        self._broker.end_transaction(commit=commit)
+        self._written = {}
+        self._resent = self._world.has_faults and self._world.random.random() < resent_rate
+        if self._resent:
+            self._broker.late_ends.append((self._broker.epoch, commit))
+
+    def _let_a_stranger_in(self, topic: str, partition: int) -> None:
+        """Another producer's record, or a marker that is written twice, takes an offset."""
+        world = self._world
+        if world.has_faults and world.random.random() < world.scenario.stray_offsets:
+            self._broker.ends[topic, partition] += 1
+
+    def _deliver_late_end(self) -> None:
         """The broker knows only its epoch, not which transaction it was meant for."""
         broker = self._broker
-        if broker.late_commits and broker.open and self._world.random.random() < 0.5:
-            self._world.seen["a late commit arrives inside a transaction"] += 1
-            if broker.late_commits.pop(0) == broker.epoch:
-                broker.end_transaction(commit=True)
+        if broker.late_ends and broker.open and self._world.random.random() < 0.5:
+            epoch, commit = broker.late_ends.pop(0)
+            self._world.seen[f"a late {'commit' if commit else 'abort'} arrives inside a transaction"] += 1
+            if epoch == broker.epoch:
+                broker.end_transaction(commit=commit)
 
     def ensure(self, names: Sequence[str], partitions: int | None = None) -> None:
         self._instance.call("ensure")

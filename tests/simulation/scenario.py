@@ -72,6 +72,8 @@ class Scenario:
     errors: Literal["stop", "isolate", "dead_letter"]
     # A second output is added, removed and added again, each after this many statements.
     output_period: int | None = None
+    # The chance that something else takes an offset before a batch of records.
+    stray_offsets: float = 0.06
 
     @classmethod
     def draw(cls, random: Random) -> "Scenario":

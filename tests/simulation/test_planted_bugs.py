@@ -47,6 +47,21 @@ def manifest_omits_a_partition(real: Callable, self: Client) -> object:
     return real(self)[1:]
 
 
+def forecast_taken_on_trust(real: Callable, self: CommitWriter, send_manifest: Callable) -> object:
+    if foreseen := self._forecast.ranges():
+        send_manifest(foreseen)
+    return foreseen or None
+
+
+def aborted_records_forgotten(real: Callable, self: CommitWriter, found: Any) -> None:
+    self._forecast.batches.clear()
+    real(self, found)
+
+
+def resent_abort_ignored(real: Callable, self: CommitWriter) -> None:
+    self._ports.sink.abort()
+
+
 def missed_watermark(real: Callable, self: WatermarkSnapshots, label: str) -> None:
     """The mark goes by unseen, and the chunk is held for ever."""
     if not (self._job and self._job.held):
@@ -113,6 +128,15 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         "manifest",
     ),
     "no fence after a resent commit": (CommitWriter, "_end_if_resent", nothing, "manifest"),
+    "a forecast is not checked": (CommitWriter, "_send_with_records", forecast_taken_on_trust, "manifest"),
+    "a wrong manifest is followed by the right one": (CommitWriter, "_write_again", nothing, "manifest"),
+    "aborted records are not sent again": (
+        CommitWriter,
+        "_write_again",
+        aborted_records_forgotten,
+        "changes|state",
+    ),
+    "no fence after a resent abort": (CommitWriter, "_abort", resent_abort_ignored, "manifest"),
     "a manifest omits a partition": (Client, "flush", manifest_omits_a_partition, "manifest"),
     "a missed watermark": (WatermarkSnapshots, "on_watermark", missed_watermark, "liveness"),
     "another's watermark": (
@@ -175,6 +199,7 @@ def busy_with(**statements: float) -> dict[str, Any]:
 _RACES = busy_with() | {"aim": 0.8, "slow_commits": 0.8, "keys": 6, "chunk_rows": 5, "fault_rate": 0.003}
 _DEAD_LETTERS = busy_with(enlarge=3, delete=4, request_snapshot=0) | {"errors": "dead_letter", "aim": 0}
 _ADDED_OUTPUT = busy_with(request_snapshot=0) | {"output_period": 35}
+_STRAY_OFFSETS = busy_with(request_snapshot=0) | {"stray_offsets": 0.2, "latency": 0.002, "activity": 0.3}
 _SETTINGS = {
     **{
         bug: _RACES
@@ -191,6 +216,10 @@ _SETTINGS = {
     "a column is taken for its namesake": busy_with(replace_column=2, request_snapshot=0)
     | {"plugin": "pgoutput", "by_trigger": False, "activity": 0.25, "aim": 0, "slow_commits": 0, "keys": 6},
     "no fence after a resent commit": {"fault_rate": 0.02},
+    "a forecast is not checked": _STRAY_OFFSETS,
+    "a wrong manifest is followed by the right one": _STRAY_OFFSETS,
+    "aborted records are not sent again": _STRAY_OFFSETS,
+    "no fence after a resent abort": _STRAY_OFFSETS,
     "a dead letter leaves its table complete": _DEAD_LETTERS,
     "a dead letter's row moves unnoticed": _DEAD_LETTERS
     | busy_with(enlarge=2, move=12, request_snapshot=0)

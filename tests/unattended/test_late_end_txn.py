@@ -85,10 +85,10 @@ def fenced(clients):
 def test_a_producer_knows_that_it_sent_a_commit_twice_and_writes_no_more(clients, proxy, disconnect):
     with closing(fenced(clients)) as publisher:
         begun(clients, publisher).commit()
-        assert not publisher.commit_was_resent()
+        assert not publisher.end_was_resent()
         held = hold_the_next_commit(proxy, disconnect=disconnect)
         begun(clients, publisher).commit()
-        assert publisher.commit_was_resent()
+        assert publisher.end_was_resent()
         with pytest.raises(Unavailable, match="late copy"):
             begun(clients, publisher)
     held[0].deliver()
