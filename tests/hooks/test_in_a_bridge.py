@@ -40,7 +40,7 @@ VALUES = [
     ("text[]", '{"é,",NULL}', "['é,', None]"),
 ]
 HOOKS = """
-from bridge.hooks import Record
+from bridge.hooks import Avro, Record
 
 def described(change):
     return Record([repr(value) for value in change.row.values()])
@@ -53,6 +53,11 @@ def copied(change):
 def fussy(change):
     assert change.row["name"] != "bad", "no good"
     return change
+
+def forked(change):
+    note = {"type": "record", "name": "Note", "fields": [{"name": "op", "type": "string"}]}
+    yield change.replace(topic=change.row["name"])
+    yield Record(Avro(note, {"op": change.op}), topic=change.row["name"] + ".notes")
 """
 
 
@@ -120,3 +125,14 @@ def test_a_hook_that_raises_stops_the_bridge_or_sets_its_table_aside(bridge):
     bridge.cli("snapshot", "items", "--no-wait")
     bridge.catch_up()
     assert operations(read(bridge, "fussy.items"))[-1] == ("r", 7)
+
+
+def test_avro_schemas_are_registered_for_the_topics_that_a_hook_names(make_bridge):
+    bridge = make_bridge("pgoutput", outputs=[output("forked", transform="hooks:forked", encoding="avro")])
+    (bridge.folder / "hooks.py").write_text(HOOKS)
+    bridge.sql(ITEMS, f"INSERT INTO items VALUES (1, '{bridge.name}.a')")
+    bridge.catch_up()
+    bridge.sql(f"INSERT INTO items VALUES (2, '{bridge.name}.b')")
+    bridge.catch_up()
+    assert [operations(read(bridge, topic)) for topic in "ab"] == [[("r", 1)], [("c", 2)]]
+    assert [(record.key, record.value) for record in read(bridge, "b.notes")] == [({"id": 2}, {"op": "c"})]
