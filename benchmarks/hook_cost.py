@@ -72,7 +72,7 @@ def measure(arena: Arena, rows: int, rounds: int) -> dict[Case, list[float]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.hook_cost", description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000, help="in the backlog (default: %(default)s)")
+    parser.add_argument("--rows", type=int, default=50_000, help="in the backlog (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=3, help="runs of each case (default: %(default)s)")
     parser.add_argument("--stack", type=Path, metavar="DIR", help="use this running stack, and start none")
     options = parser.parse_args()
