@@ -46,7 +46,7 @@ class _Seen(NamedTuple):
 
 def check(evidence):
     findings = []
-    seen = list(_place(evidence, findings))
+    seen = list(placed(evidence, findings))
     committed = defaultdict(list)
     for noted in evidence.noted:
         if noted.op != "r":
@@ -65,7 +65,7 @@ def check(evidence):
     return findings
 
 
-def _place(evidence, findings):
+def placed(evidence, findings):
     """Finds each record's Kafka transaction. A commit marker takes an offset, so a whole one has no holes."""
     ranges = defaultdict(list)
     for batch, manifest in enumerate(evidence.manifests):

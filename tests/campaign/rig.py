@@ -15,7 +15,7 @@ from bridge.errors import Unavailable
 from bridge.local.stack import KafkaCluster, Stack
 from bridge.runtime import admin
 from bridge.runtime.snapshots import send_requests, snapshot_requests
-from tests.campaign import evidence, trouble, workload
+from tests.campaign import evidence, outputs, trouble, workload
 from tests.support.bridge import Bridge
 from tests.support.proxy import Proxy
 from tests.support.stack import TEST_SETTINGS, new_database
@@ -111,7 +111,7 @@ class Rig:
             contextlib.closing(cls(servers, plugin, dsn, instances)) as rig,
         ):
             rig.bridge.configure(**settings)
-            rig.bridge.configure(**trouble.SETTINGS)
+            rig.bridge.configure(**trouble.SETTINGS, **outputs.SETTINGS)
             rig.bridge.sql(workload.SCHEMA, trouble.SCHEMA)
             for role in rig.instances:
                 rig.bridge.sql(f"CREATE ROLE {role} SUPERUSER LOGIN PASSWORD '{rig._password}'")

@@ -10,6 +10,7 @@ from itertools import cycle
 import psutil
 
 from bridge.runtime.admin import prepared_state
+from tests.campaign import outputs
 from tests.campaign.checker import Finding, check
 from tests.campaign.faults import WEIGHTS, Faults
 from tests.campaign.rig import SHORT_TIMEOUTS, Rig, Servers
@@ -32,13 +33,17 @@ class Report:
 
     def examine(self, rig, workload):
         evidence = rig.finish()
+        written = outputs.gather(evidence, rig.bridge.kafka, rig.bridge.registry, rig.bridge.name)
         self.findings += check(evidence)
+        self.findings += outputs.check_flat(evidence, written) + outputs.check_outbox(evidence, written)
         changes = [noted for noted in evidence.noted if noted.op != "r"]
         events = [event["change"] for manifest in evidence.manifests for event in manifest["tables"]]
         self.figures.update(
             {
                 "source transactions": len({noted.xid for noted in changes}),
                 "changes": len(changes),
+                "flat rows": sum(map(len, written.flat.values())),
+                "outbox events": sum(map(len, written.events.values())),
                 "Kafka transactions": len(evidence.manifests),
                 "snapshots finished": events.count("snapshot_done"),
                 "tables set aside": events.count("set_aside"),

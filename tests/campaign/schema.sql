@@ -45,6 +45,13 @@ END $$;
 CALL oracle.create_table('accounts', true);
 CALL oracle.create_table('documents', true);
 CALL oracle.create_table('events', false);
+CALL oracle.create_table('outbox', true);
+ALTER TABLE outbox ADD aggregatetype text, ADD aggregateid text;
+CREATE FUNCTION oracle.emit() RETURNS void LANGUAGE sql AS $$
+    INSERT INTO outbox (id, aggregatetype, aggregateid, body)
+    SELECT n, 'kind' || n % 2, 'key' || n % 5, 'event ' || n FROM nextval('oracle.stamps') n
+$$;
+SELECT oracle.emit() FROM generate_series(1, 10);
 INSERT INTO accounts (id, body) SELECT n, 'account ' || n FROM generate_series(1, 300) n;
 INSERT INTO documents (id, body) SELECT n, repeat(md5(n::text), 80) FROM generate_series(1, 150) n;
 INSERT INTO events (id, body) SELECT -n, 'event' FROM generate_series(1, 100) n;

@@ -103,6 +103,8 @@ class Workload:
             f"UPDATE {table} SET id = {other}, {_STAMP} "
             f"WHERE id = {key} AND NOT EXISTS (SELECT FROM {table} WHERE id = {other})": 60,
             f"DELETE FROM {table} WHERE id = {key}": 40,
+            "SELECT oracle.emit()": 60,
+            "DELETE FROM outbox WHERE id = (SELECT min(id) FROM outbox)": 20,
             f"{append}(1, 2)": 60,
             f"{append}(1, 300)": 1,
         }
@@ -110,7 +112,7 @@ class Workload:
 
     def _operate(self, connection, chance):
         if chance.random() < 0.4:
-            self._request_snapshot(chance.choice([*_KEYS, "events"]), chance.random() < 0.7)
+            self._request_snapshot(chance.choice([*_KEYS, "events", "outbox"]), chance.random() < 0.7)
             return "snapshot requests"
         table, number = chance.choice(list(_KEYS)), next(self._numbers)
         query = "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attname LIKE 'extra%%'"

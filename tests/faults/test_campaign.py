@@ -7,4 +7,5 @@ def test_a_short_campaign_with_every_kind_of_fault(tmp_path):
     assert report.findings == []
     assert len(report.recoveries) == len(WEIGHTS)
     assert report.figures["source transactions"] > 50
+    assert report.figures["flat rows"] > 200 and report.figures["outbox events"] > 20
     assert report.figures["tables set aside"] and report.figures["tables with dead letters"]

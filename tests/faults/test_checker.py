@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.campaign import workload
+from tests.campaign import outputs, workload
 from tests.campaign.checker import check
 from tests.campaign.evidence import gather
 from tests.faults.support import wait_until_confirmed
@@ -26,6 +26,7 @@ def after_random_kills(stack, tmp_path_factory):
         closing(Bridge(tmp_path_factory.mktemp("kills"), dsn, stack.kafka, stack.registry)) as bridge,
     ):
         bridge.configure(postgres={"plugin": "pgoutput", "insert_only": workload.INSERT_ONLY})
+        bridge.configure(**outputs.SETTINGS)
         bridge.sql(workload.SCHEMA)
         bridge.catch_up()
         with workload.Workload(dsn, seed=1, per_second=60):
@@ -36,12 +37,18 @@ def after_random_kills(stack, tmp_path_factory):
                 process.kill()
         bridge.catch_up()
         bridge.commits()
-        return gather(dsn, stack.kafka, stack.registry, bridge.name)
+        evidence = gather(dsn, stack.kafka, stack.registry, bridge.name)
+        return evidence, outputs.gather(evidence, stack.kafka, stack.registry, bridge.name)
 
 
 @pytest.fixture
 def evidence(after_random_kills):
-    return copy.deepcopy(after_random_kills)
+    return copy.deepcopy(after_random_kills[0])
+
+
+@pytest.fixture
+def written(after_random_kills):
+    return copy.deepcopy(after_random_kills[1])
 
 
 def kinds(evidence):
@@ -157,3 +164,41 @@ def test_a_change_that_was_rolled_back_is_found(evidence):
 def test_a_wrong_snapshot_row_is_found(evidence):
     evidence.records["documents"][0].value["after"]["body"] = "stale"
     assert kinds(evidence) == {"diverged"}
+
+
+def other_kinds(evidence, written):
+    findings = outputs.check_flat(evidence, written) + outputs.check_outbox(evidence, written)
+    return {finding.kind for finding in findings}
+
+
+def test_random_kills_do_no_harm_to_flat_rows_and_events(evidence, written):
+    assert len(written.flat["documents"]) > 150 and sum(map(len, written.events.values())) > 10
+    assert other_kinds(evidence, written) == set()
+
+
+@pytest.mark.parametrize("output", ["flat", "events"])
+def test_a_record_in_the_place_of_another_is_found_in_each_output(evidence, written, output):
+    *_, one, other = max(getattr(written, output).values(), key=len)
+    other.key, other.value, other.headers = one.key, one.value, one.headers
+    found = other_kinds(evidence, written)
+    assert "repeated" in found and found & {"lost", "partial"}
+
+
+def test_events_that_changed_places_are_found(evidence, written):
+    streamed = {noted.id for noted in evidence.noted if (noted.table_name, noted.op) == ("outbox", "c")}
+    one, other = next(
+        pair
+        for records in written.events.values()
+        for pair in pairwise(record for record in records if int(record.headers["id"]) in streamed)
+        if pair[0].partition == pair[1].partition
+    )
+    for part in ("key", "value", "headers"):
+        vars(one)[part], vars(other)[part] = vars(other)[part], vars(one)[part]
+    assert "reordered" in other_kinds(evidence, written)
+
+
+def test_an_unchanged_value_that_passes_for_null_is_found(evidence, written):
+    for record in written.flat["documents"]:
+        if record.headers.pop("__walbridge.unchanged", None):
+            record.value["body"] = None
+    assert other_kinds(evidence, written) == {"diverged"}
