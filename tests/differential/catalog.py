@@ -100,6 +100,17 @@ class Catalog:
         self.relations = {one[0]: Table(*one) for one in relations or ()}
         self.tables = [table for table in self.relations.values() if table.kind != "c"]
         self.types = {one[0]: Type(*one) for one in types or ()}
+        # An old snapshot shows a link that has since been undone, beside the session's own link the other way.
+        for table in self.tables:
+            if self._descends_from(table, table):
+                table.parents = []
+
+    def _descends_from(self, table, ancestor):
+        for _ in self.tables:
+            table = self.parent(table)
+            if table is None or table is ancestor:
+                break
+        return table is ancestor
 
     @staticmethod
     def prepare(pgconn):
