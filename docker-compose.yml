@@ -1,4 +1,4 @@
-# The whole pipeline on one machine, for trying it out. See docs/deployment.md.
+# The whole pipeline on one machine, for trying it out. See docs/guides/deployment.md.
 name: walbridge
 
 x-walbridge: &walbridge

@@ -1,4 +1,4 @@
-"""Measures walbridge beside Debezium, go-pq-cdc-kafka, pg_recvlogical and COPY. See docs/benchmarks.md."""
+"""Measures walbridge beside Debezium, go-pq-cdc-kafka, pg_recvlogical and COPY. See docs/reference/benchmarks.md."""
 
 import argparse
 import os
@@ -38,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--stack", type=Path, metavar="DIR", help="use this running stack as it is, and start none")
     add("--peer", type=Path, metavar="PROGRAM", help=f"a build of {PEER}, which is left out without one")
     add("--report", action="store_true", help="measure nothing, and print the saved results")
-    add("--write-docs", action="store_true", help="put the saved results into docs/benchmarks.md")
+    add("--write-docs", action="store_true", help="put the saved results into docs/reference/benchmarks.md")
     options = parser.parse_args()
     if min(options.scale, options.rounds, options.long_rounds) <= 0:
         parser.error("--scale, --rounds and --long-rounds must be positive")

@@ -1,4 +1,4 @@
-"""Results as a table, and as the chart and the table of docs/benchmarks.md."""
+"""Results as a table, and as the chart and the table of docs/reference/benchmarks.md."""
 
 import re
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.results import Results, number
 from benchmarks.targets import TARGETS, Verdict, judge
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs/reference"
 _HEADINGS = ["Workload", "Rows", "Unit", "walbridge", "Against", "Ratio", "Target", "Result"]
 _GENERATED = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 _COLOURS = {"walbridge": "#1f6feb", "Debezium": "#8c959f"}

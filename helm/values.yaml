@@ -7,7 +7,7 @@
 #         tables: ["billing.*"]
 bridges: {}
 
-# walbridge.toml, as YAML; docs/configuration.md lists the keys. It goes into a ConfigMap, so secrets are refused.
+# walbridge.toml, as YAML; docs/reference/configuration.md lists the keys. It goes into a ConfigMap, so secrets are refused.
 config:
   monitor:
     log_format: json
@@ -108,8 +108,8 @@ serviceMonitor:
 prometheusRule:
   enabled: false
   labels: {}
-  # Where your people can read docs/runbooks.md. Alerts link to their entries there.
-  runbookUrl: docs/runbooks.md
+  # Where your people can read docs/guides/runbooks.md. Alerts link to their entries there.
+  runbookUrl: docs/guides/runbooks.md
 
 # A ConfigMap for Grafana's dashboard sidecar.
 dashboard:

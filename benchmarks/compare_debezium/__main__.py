@@ -1,6 +1,6 @@
 """Runs Debezium and walbridge on the same writes, and moves from one to the other.
 
-Exits with 1 on any difference that docs/debezium.md does not list, and on any row lost or repeated.
+Exits with 1 on any difference that docs/guides/debezium.md does not list, and on any row lost or repeated.
 """
 
 import argparse

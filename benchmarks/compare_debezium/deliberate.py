@@ -1,4 +1,4 @@
-"""The differences from Debezium that are meant. docs/debezium.md lists each under the same words."""
+"""The differences from Debezium that are meant. docs/guides/debezium.md lists each under the same words."""
 
 import re
 from collections.abc import Callable

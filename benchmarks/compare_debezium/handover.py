@@ -1,4 +1,4 @@
-"""The steps of docs/debezium.md, taken while an application writes."""
+"""The steps of docs/guides/debezium.md, taken while an application writes."""
 
 import random
 import threading

@@ -9,7 +9,7 @@ from pydantic import BaseModel, SecretStr
 from bridge.config.model import Config
 from bridge.errors import ConfigError
 
-REFERENCE = "docs/configuration.md lists every key."
+REFERENCE = "docs/reference/configuration.md lists every key."
 _LONGEST_SHOWN = 100
 
 

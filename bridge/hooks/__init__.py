@@ -1,4 +1,4 @@
-"""What a `transform` hook takes and returns. docs/hooks.md is the guide, and `bridge.hooks.testing` tests a hook."""
+"""What a `transform` hook takes and returns. See docs/guides/hooks.md; `bridge.hooks.testing` tests a hook."""
 
 from bridge.hooks.changes import UNCHANGED, Change
 from bridge.hooks.records import Avro, Record

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError
 from bridge import tls
 from bridge.errors import BridgeError, DataError, LoginRefused, SetupError, Unavailable
 
-_ACL = "An ACL is missing: allow {}. docs/security.md lists them all."
+_ACL = "An ACL is missing: allow {}. docs/guides/security.md lists them all."
 _TLS = "Check the broker's certificate, ssl.ca.location, and the host names by which the brokers are known."
 _LOGIN = (
     "Check security.protocol, sasl.mechanism, sasl.username and kafka.sasl_password; "

@@ -16,7 +16,7 @@ from bridge.runtime.preview import Preview
 from bridge.tables.schema import TableName
 
 _TEMPLATE = """\
-# Check this file with `walbridge doctor`. Every key is in docs/configuration.md, and can be
+# Check this file with `walbridge doctor`. Every key is in docs/reference/configuration.md, and can be
 # overridden by a variable such as WALBRIDGE_KAFKA__BOOTSTRAP_SERVERS.
 
 # The prefix of the topics. It also names the slot and the transactional id.

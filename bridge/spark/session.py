@@ -170,5 +170,5 @@ def _causes(error: Exception) -> list[tuple[str, str]]:
 def _jar_missing(what: str) -> SetupError:
     return SetupError(
         f"This Spark session lacks {what}.",
-        "Start it with the packages that docs/spark.md lists, or with bridge.spark.start_session().",
+        "Start it with the packages that docs/reference/spark.md lists, or with bridge.spark.start_session().",
     )

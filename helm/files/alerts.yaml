@@ -10,7 +10,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No instance of {{ $labels.bridge }} answers, and its slot keeps WAL."
-          runbook_url: docs/runbooks.md#walbridgedown
+          runbook_url: docs/guides/runbooks.md#walbridgedown
 
       # Over a window, so that a bridge that keeps exiting, and is scraped only now and then, is caught too.
       - alert: WalbridgeNotStreaming
@@ -19,7 +19,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No instance of {{ $labels.bridge }} is streaming."
-          runbook_url: docs/runbooks.md#walbridgenotstreaming
+          runbook_url: docs/guides/runbooks.md#walbridgenotstreaming
 
       - alert: WalbridgeLagging
         expr: min by (namespace, bridge) (walbridge_lag_seconds) > 300
@@ -27,7 +27,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.bridge }} is {{ $value | humanizeDuration }} behind PostgreSQL."
-          runbook_url: docs/runbooks.md#walbridgelagging
+          runbook_url: docs/guides/runbooks.md#walbridgelagging
 
       - alert: WalbridgeRetryingOften
         expr: >-
@@ -37,7 +37,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.bridge }} keeps losing a connection."
-          runbook_url: docs/runbooks.md#walbridgeretryingoften
+          runbook_url: docs/guides/runbooks.md#walbridgeretryingoften
 
       - alert: WalbridgeSlotAtRisk
         expr: >-
@@ -47,7 +47,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The slot of {{ $labels.bridge }} has used over three quarters of max_slot_wal_keep_size."
-          runbook_url: docs/runbooks.md#walbridgeslotatrisk
+          runbook_url: docs/guides/runbooks.md#walbridgeslotatrisk
 
       - alert: WalbridgeRetainingWal
         expr: max by (namespace, bridge) (walbridge_retained_wal_bytes) > 10 * 2^30
@@ -55,7 +55,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of WAL for {{ $labels.bridge }}."
-          runbook_url: docs/runbooks.md#walbridgeretainingwal
+          runbook_url: docs/guides/runbooks.md#walbridgeretainingwal
 
       - alert: WalbridgeTableRefused
         expr: max by (namespace, bridge, table) (walbridge_table_refused) == 1
@@ -63,7 +63,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.bridge }} does not capture {{ $labels.table }}."
-          runbook_url: docs/runbooks.md#walbridgetablerefused
+          runbook_url: docs/guides/runbooks.md#walbridgetablerefused
 
       - alert: WalbridgeTableSetAside
         expr: max by (namespace, bridge, table) (walbridge_table_set_aside) == 1
@@ -71,7 +71,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.bridge }} skips the changes of {{ $labels.table }} because of an error."
-          runbook_url: docs/runbooks.md#walbridgetablesetaside
+          runbook_url: docs/guides/runbooks.md#walbridgetablesetaside
 
       - alert: WalbridgeDeadLetters
         expr: max by (namespace, bridge, table) (walbridge_table_dead_letters) > 0
@@ -79,7 +79,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} record(s) of {{ $labels.table }} could not be published by {{ $labels.bridge }}."
-          runbook_url: docs/runbooks.md#walbridgedeadletters
+          runbook_url: docs/guides/runbooks.md#walbridgedeadletters
 
       - alert: WalbridgeSnapshotNeeded
         expr: >-
@@ -89,7 +89,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.bridge }} waits for someone to ask for a snapshot of {{ $labels.table }}."
-          runbook_url: docs/runbooks.md#walbridgesnapshotneeded
+          runbook_url: docs/guides/runbooks.md#walbridgesnapshotneeded
 
       - alert: WalbridgeSnapshotStalled
         expr: >-
@@ -99,4 +99,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A snapshot of {{ $labels.bridge }} has stopped making progress."
-          runbook_url: docs/runbooks.md#walbridgesnapshotstalled
+          runbook_url: docs/guides/runbooks.md#walbridgesnapshotstalled

@@ -37,7 +37,7 @@ spec:
 {{- $rules := .Files.Get "files/alerts.yaml" | fromYaml }}
 {{- range (first $rules.groups).rules }}
 {{- $_ := set . "expr" (regexReplaceAll `walbridge_\w+` .expr $own | replace "}{" ",") }}
-{{- $_ := set .annotations "runbook_url" (replace "docs/runbooks.md" $.Values.prometheusRule.runbookUrl .annotations.runbook_url) }}
+{{- $_ := set .annotations "runbook_url" (replace "docs/guides/runbooks.md" $.Values.prometheusRule.runbookUrl .annotations.runbook_url) }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -49,5 +49,5 @@ def test_a_changed_value_or_type_is_not_explained_away():
 
 
 def test_the_docs_list_every_deliberate_difference():
-    page = (report.DOCS / "debezium.md").read_text(encoding="utf-8")
+    page = (report.DOCS.parent / "guides/debezium.md").read_text(encoding="utf-8")
     assert [name for name in DELIBERATE if f"| {name} |" not in page] == []

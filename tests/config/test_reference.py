@@ -1,4 +1,4 @@
-"""docs/configuration.md says what the code does."""
+"""docs/reference/configuration.md says what the code does."""
 
 import re
 import subprocess
@@ -26,7 +26,7 @@ def test_every_key_is_described():
 
 
 def test_the_examples_load_and_each_variable_changes_something(tmp_path):
-    page = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/configuration.md").read_text(encoding="utf-8")
     file = tmp_path / "walbridge.toml"
     file.write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1].replace('"shop"', '"other"'))
     variables = re.findall(r"^\| `(WALBRIDGE_\w+)=(.*?)` \|", page, re.MULTILINE)

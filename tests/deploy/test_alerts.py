@@ -81,14 +81,14 @@ def test_every_metric_in_use_exists(served):
 
 
 def test_the_manual_lists_exactly_our_metrics(served):
-    listed = metrics_in((ROOT / "docs/monitoring.md").read_text())
+    listed = metrics_in((ROOT / "docs/reference/monitoring.md").read_text())
     assert {name for name in listed if name.startswith("walbridge_")} == {
         name for name in served if name.startswith("walbridge_")
     }
 
 
 def test_every_alert_has_its_runbook_entry():
-    entries = re.findall(r"^## (Walbridge\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
+    entries = re.findall(r"^## (Walbridge\w+)$", (ROOT / "docs/guides/runbooks.md").read_text(), re.MULTILINE)
     assert entries == list(ALERTS)
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook_url"] == f"docs/runbooks.md#{name.lower()}"
+        assert rule["annotations"]["runbook_url"] == f"docs/guides/runbooks.md#{name.lower()}"

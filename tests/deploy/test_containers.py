@@ -76,7 +76,7 @@ def test_composes_database_configuration_and_health_check_work(compose, make_bri
 
         process = bridge.spawn(*services["bridge"]["command"])
         wait_for(lambda: attempt(*check, no_proxy="*").returncode == 0, lambda: process.output, pause=0.3)
-        bridge.sql(re.search(r'psql .* -c "(.*)"', (ROOT / "docs/deployment.md").read_text())[1])
+        bridge.sql(re.search(r'psql .* -c "(.*)"', (ROOT / "docs/guides/deployment.md").read_text())[1])
         bridge.wait_until_caught_up()
         assert "pglogical" in process.output
         assert sorted(change["after"]["customer"] for change in bridge.changes("orders")) == [

@@ -1,4 +1,4 @@
-"""The statements that walbridge may make fail. Each quotes the words of docs/postgres.md that say so."""
+"""The statements that walbridge may make fail. Each quotes the words of docs/reference/postgres.md that say so."""
 
 import re
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Replays a bridge's topics as docs/records.md tells a consumer to, with nothing of the bridge."""
+"""Replays a bridge's topics as docs/reference/records.md tells a consumer to, with nothing of the bridge."""
 
 import io
 import json

@@ -25,7 +25,7 @@ class Contents:
     # Each column's number, by name.
     columns: dict
     rows: list
-    # Whether docs/postgres.md promises to capture it.
+    # Whether docs/reference/postgres.md promises to capture it.
     fit: bool
 
 

@@ -29,4 +29,4 @@ def test_earlier_findings_stay_mended(servers, mode):
 
 @pytest.mark.parametrize("allowed", ALLOWED, ids=lambda allowed: allowed.name)
 def test_each_allowed_difference_is_documented(allowed):
-    assert allowed.documented_as in " ".join((ROOT / "docs/postgres.md").read_text().split())
+    assert allowed.documented_as in " ".join((ROOT / "docs/reference/postgres.md").read_text().split())

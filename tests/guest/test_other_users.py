@@ -130,7 +130,7 @@ def test_a_key_is_dropped_under_a_snapshot_older_than_the_enrolment(bridge):
 
 
 def test_the_statements_that_postgresql_does_not_let_through(bridge, plugin):
-    """docs/postgres.md lists them, with the ways round that are tried here."""
+    """docs/reference/postgres.md lists them, with the ways round that are tried here."""
     bridge.sql(
         "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int NOT NULL); CREATE UNIQUE INDEX u_id ON u (id)",
         "ALTER TABLE u REPLICA IDENTITY USING INDEX u_id",

@@ -9,7 +9,7 @@ import typer
 from bridge.cli.app import app
 from tests.support.bridge import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def shown_commands(page):
@@ -44,7 +44,7 @@ def test_a_bridges_life_as_the_operations_page_shows_it(make_bridge):
     bridge.sql("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1), (500)")
     printed = {
         arguments[0]: bridge.cli(*arguments).stdout
-        for arguments in shown_commands(ROOT / "docs/operations.md")
+        for arguments in shown_commands(ROOT / "docs/guides/operations.md")
     }
     assert printed["tail"].count("public.orders read") == 2
     assert "complete again" in printed["rebuild"]

@@ -1,4 +1,4 @@
-"""One bridge on the secure servers, set up from the text of docs/security.md, so that the page is what is tested."""
+"""One bridge on the secure servers, set up from the text of docs/guides/security.md, so that the page is tested."""
 
 import contextlib
 import re
@@ -34,7 +34,7 @@ from bridge.runtime.run import run_bridge
 from tests.security.servers import KAFKA_PASSWORD, POSTGRES_PASSWORD, REGISTRY_PASSWORD, SECRET, SecureServers
 from tests.support.waiting import wait_for
 
-PAGE = (Path(__file__).parents[2] / "docs/security.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/guides/security.md").read_text(encoding="utf-8")
 
 
 class Acl(NamedTuple):

@@ -13,8 +13,8 @@ from tests.support.bridge import ROOT, Bridge
 
 
 def shown(heading: str, language: str, lakehouse: Lakehouse, name: str = "shop") -> list[str]:
-    """The blocks under a heading of docs/lakehouse.md, for the bridge of that name."""
-    page = (ROOT / "docs/lakehouse.md").read_text(encoding="utf-8")
+    """The blocks under a heading of docs/guides/lakehouse.md, for the bridge of that name."""
+    page = (ROOT / "docs/guides/lakehouse.md").read_text(encoding="utf-8")
     section = page.partition(f"### {heading}\n")[2].partition("\n##")[0]
     for theirs, ours in {
         "http://catalog:8181": lakehouse.catalog_uri,

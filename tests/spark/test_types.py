@@ -1,4 +1,4 @@
-"""Spark reads each type as docs/types.md says, and with its value intact."""
+"""Spark reads each type as docs/reference/types.md says, and with its value intact."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from pyspark.sql import SparkSession
 
 from bridge.spark import read_changes
 
-PAGE = Path(__file__).parents[2] / "docs/types.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/types.md"
 SETUP = """
 CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE EXTENSION ltree;
 CREATE EXTENSION postgis; CREATE EXTENSION vector;

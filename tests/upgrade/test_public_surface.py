@@ -93,7 +93,7 @@ def test_the_names_of_hooks():
 
 def test_metrics_and_routes():
     """Another test holds the page to what is served."""
-    pages = released_file("docs/monitoring.md"), (ROOT / "docs/monitoring.md").read_text()
+    pages = released_file("docs/monitoring.md"), (ROOT / "docs/reference/monitoring.md").read_text()
     then, now = (set(re.findall(r"`(walbridge_\w+|/\w+)`", page)) for page in pages)
     assert {"walbridge_lag_seconds", "/readyz"} <= then <= now
 

@@ -1,4 +1,4 @@
-"""The one table of types. It drives the conversions, and docs/types.md is generated from it."""
+"""The one table of types. It drives the conversions, and docs/reference/types.md is generated from it."""
 
 from dataclasses import dataclass
 

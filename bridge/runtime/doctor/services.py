@@ -21,7 +21,9 @@ def refused_settings(config: Config, topics: KafkaTopics) -> list[Refusal]:
 
 def examine_refusals(refusals: list[Refusal]) -> Iterator[Finding]:
     for refusal in refusals:
-        yield Finding("warning", str(refusal), "The bridge works without it. See docs/managed-kafka.md.")
+        yield Finding(
+            "warning", str(refusal), "The bridge works without it. See docs/guides/managed-kafka.md."
+        )
 
 
 def examine_override(registry: Registry) -> Iterator[Finding]:

@@ -82,7 +82,7 @@ def explained_with_jdbc() -> Iterator[None]:
         if "ClassNotFoundException: org.postgresql.Driver" in stack:
             raise SetupError(
                 "This Spark session lacks PostgreSQL's JDBC driver.",
-                "Add org.postgresql:postgresql to --packages, as docs/verify.md shows.",
+                "Add org.postgresql:postgresql to --packages, as docs/guides/verify.md shows.",
             ) from error
         if found := _DRIVER_ERROR.search(stack):
             raise SetupError(
