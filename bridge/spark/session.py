@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +59,8 @@ def start_session(
 
 def _local_settings(config: Config | None) -> dict[str, str]:
     os.environ["JAVA_HOME"] = str(downloads.find_java(NEWEST_FOR_SPARK).parents[1])
+    # Or tasks would run under whichever `python3` is first on the path.
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # PySpark would log each failed query with its whole stack.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(name).disabled = True
