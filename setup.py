@@ -8,7 +8,7 @@ setup(
     # The top-level schemas/ folder is installed as bridge/schemas/.
     packages=[*find_packages(include=["bridge", "bridge.*"]), "bridge.schemas"],
     package_dir={"bridge.schemas": "schemas"},
-    package_data={"": ["py.typed", "*.pyi", "*.avsc", "*.lock", "*.properties", "**/*.sql"]},
+    package_data={"": ["py.typed", "*.pyi", "*.avsc", "*.lock", "*.properties", "**/*.sql", "static/*"]},
     include_package_data=False,
     ext_modules=[
         Extension(

@@ -7,6 +7,7 @@ import typer
 
 from bridge import __version__
 from bridge.cli import (
+    console,
     dead_letters,
     demo,
     doctor,
@@ -53,6 +54,7 @@ app.command()(setup.init)
 app.command()(run.run)
 app.command()(doctor.doctor)
 app.command()(status.status)
+app.command()(console.console)
 app.command()(tail.tail)
 app.command()(snapshot.snapshot)
 app.command()(dead_letters.dead_letters)

@@ -25,6 +25,7 @@ def run(
     config = configure(config_file)
 
     from bridge.monitoring.server import serving
+    from bridge.runtime.inquiries import ServerInquiries
     from bridge.runtime.process import ProcessState
     from bridge.runtime.run import run_bridge
 
@@ -36,5 +37,5 @@ def run(
         from bridge.cli.progress import watching
 
         bars = watching(process_state.stats)
-    with serving(config, process_state.stats), bars or nullcontext():
+    with serving(config, process_state.stats, ServerInquiries(config)), bars or nullcontext():
         run_bridge(config, process_state, until_caught_up=until_caught_up, standby=standby)

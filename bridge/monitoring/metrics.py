@@ -1,6 +1,5 @@
 """Turns the bridge's counts into Prometheus metrics when they are scraped, so that rows cost nothing."""
 
-import time
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
@@ -69,13 +68,13 @@ class StatsCollector(Collector):
         yield commits
 
     def _position(self) -> Iterator[Metric]:
-        slot, as_of, lsn = self._stats.slot, self._stats.current_as_of, self._stats.checkpoint_lsn
+        slot, lsn = self._stats.slot, self._stats.checkpoint_lsn
         figures = [
             ("checkpoint_lsn", "The WAL position of the last checkpoint.", lsn or None),
             (
                 "lag_seconds",
                 "Everything committed in PostgreSQL longer ago than this is in Kafka.",
-                None if as_of is None else max(0.0, time.time() - as_of),
+                self._stats.lag_seconds,
             ),
             ("lag_bytes", "WAL written and not yet confirmed.", slot.lag_bytes if slot else None),
             (

@@ -4,6 +4,8 @@ import secrets
 import time
 from collections.abc import Iterable
 
+from bridge.errors import Unavailable
+from bridge.kafka.checkpoint import Checkpoint
 from bridge.monitoring.stats import Phase, Stats
 from bridge.pipeline.output import Committed
 from bridge.pipeline.ports import StoredState
@@ -41,9 +43,13 @@ class ProcessState:
         # As committed in Kafka.
         self.checkpoint_lsn = 0
         self.tables: dict[TableName, TableState] = {}
+        # A time, and where the WAL ended then.
+        self._wal_sample: tuple[float, int] | None = None
 
-    def enter(self, phase: Phase) -> None:
+    def enter(self, phase: Phase, outage: Unavailable | None = None) -> None:
         self.phase = self.stats.phase = phase
+        if phase != "starting":
+            self.stats.troubles = {"The bridge is retrying": (outage.cause, outage.remedy)} if outage else {}
         self.has_streamed |= phase == "streaming"
         if phase in ("standby", "retrying"):
             self.has_recovered = phase == "standby"
@@ -55,26 +61,39 @@ class ProcessState:
         self.checkpoint_lsn = self.stats.checkpoint_lsn = (
             stored.checkpoint.end_lsn if stored.checkpoint else 0
         )
+        self.stats.checkpoint = stored.checkpoint
 
     def committed(self, commits: Iterable[Committed]) -> None:
         stats = self.stats
         for commit in commits:
             self.has_recovered = True
-            self.checkpoint_lsn = stats.checkpoint_lsn = commit.checkpoint.end_lsn
+            self.checkpointed(commit.checkpoint)
             self.tables.update(commit.changed_tables)
             stats.kafka_commits += 1
             stats.kafka_commit_seconds += commit.seconds
             stats.source_transactions += commit.source_transactions
             stats.rows.update(commit.rows)
-            if last := commit.checkpoint.last_transaction:
-                self.current_as_of(last.commit_time / 1e6)
+            stats.records.update(commit.records)
+
+    def checkpointed(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint_lsn = self.stats.checkpoint_lsn = checkpoint.end_lsn
+        self.stats.checkpoint = checkpoint
+        if last := checkpoint.last_transaction:
+            self.current_as_of(last.commit_time / 1e6)
 
     def current_as_of(self, moment: float) -> None:
         """All that the source committed before this time is in Kafka."""
         self.stats.current_as_of = max(self.stats.current_as_of or 0, moment)
 
-    def slot_measured(self, usage: SlotUsage | None) -> None:
+    def slot_measured(self, usage: SlotUsage | None, now: float, wal_end: int) -> None:
         self.stats.slot = usage
+        # Idle tables give no commit times. So remember where the WAL ended at some time: once the checkpoint
+        # has passed that position, Kafka is current as of that time.
+        for taken_at, lsn in filter(None, (self._wal_sample, (now, wal_end))):
+            if lsn <= self.checkpoint_lsn:
+                self.current_as_of(taken_at)
+                self._wal_sample = None
+        self._wal_sample = self._wal_sample or (now, wal_end)
 
     def ask_to_stop(self) -> None:
         """Safe in a signal handler: it takes no lock."""

@@ -59,8 +59,8 @@ def run_bridge(
         return min(doubled, _LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1)
 
     def report(state: tenacity.RetryCallState) -> None:
-        process_state.enter("retrying")
         error = state.outcome.exception() if state.outcome else None
+        process_state.enter("retrying", error if isinstance(error, Unavailable) else None)
         why = " ".join(str(error).split())
         log.warning(
             "starting again from the checkpoint", extra={"why": why, "pause": round(state.upcoming_sleep, 1)}
@@ -96,6 +96,6 @@ def _explain_stop(config: Config, instance: str, error: Exception) -> None:
             f"An internal error: {type(error).__name__}.", "The bridge's log has the details."
         )
     try:
-        record_stop(config, error.cause, error.remedy)
+        record_stop(config, error)
     except BridgeError as failure:
         log.warning("the stop could not be recorded", extra={"why": failure.cause})

@@ -36,8 +36,6 @@ class Watcher:
         self._auditor = Auditor(self._capture)
         self._thread = threading.Thread(target=self._watch, name="watcher", daemon=True)
         self._error: Exception | None = None
-        # A time, and where the WAL ended then.
-        self._sample: tuple[float, int] | None = None
 
     def start(self) -> None:
         """The first look is over when this returns, so what it reports comes before any later watermark."""
@@ -74,14 +72,7 @@ class Watcher:
     def _look(self) -> None:
         process, now = self._process, time.time()
         wal_end, usage = slot_usage(self._connection, self._config.slot)
-        process.slot_measured(usage)
-        # Idle tables give no commit times. So remember where the WAL ended at some time: once the checkpoint
-        # has passed that position, Kafka is current as of that time.
-        for taken_at, lsn in filter(None, (self._sample, (now, wal_end))):
-            if lsn <= process.checkpoint_lsn:
-                process.current_as_of(taken_at)
-                self._sample = None
-        self._sample = self._sample or (now, wal_end)
+        process.slot_measured(usage, now, wal_end)
         if obstacle := held_back(self._connection, self._config.slot):
             raise obstacle
         self._capture.check_installation()
