@@ -1,5 +1,6 @@
 """The commit record (checkpoint and manifest) and the catalog record, to and from bytes."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -19,6 +20,8 @@ class Stop(NamedTuple):
     at: int
     cause: str
     remedy: str
+    # So its cause may quote a key or a value.
+    names_a_row: bool = True
 
 
 class Lead(NamedTuple):
@@ -142,6 +145,7 @@ def encode_commit(
         "range_outputs": [outputs.get(written.topic, "") for written in ranges] if outputs else [],
         "lead": checkpoint.lead and checkpoint.lead._asdict(),
         "named_topics": [{"output": output, "topic": topic} for output, topic in checkpoint.named_topics],
+        "stop_names_a_row": stop is None or stop.names_a_row,
     }
     return encode_fixed("commit", schema_id, record)
 
@@ -162,7 +166,7 @@ def decode_checkpoint(framed: bytes) -> Checkpoint:
         last_transaction=last and Begin(last["commit_lsn"], last["commit_time"], last["xid"]),
         written_at=record["written_at"],
         table_count=record["table_count"],
-        last_stop=stop and Stop(stop["at"], stop["cause"], stop["remedy"]),
+        last_stop=stop and Stop(stop["at"], stop["cause"], stop["remedy"], record["stop_names_a_row"]),
         lead=record["lead"] and Lead(**record["lead"]),
         named_topics=tuple((named["output"], named["topic"]) for named in record["named_topics"]),
     )
@@ -180,6 +184,15 @@ def lead_ranges(record: dict[str, Any]) -> tuple[Range, ...]:
     return tuple(
         Range(**one) for one, output in zip(record["ranges"], outputs, strict=True) if output in wanted
     )
+
+
+def records_by_output(record: dict[str, Any]) -> Counter[str]:
+    """Of a decoded commit record."""
+    counts: Counter[str] = Counter()
+    outputs = record["range_outputs"] or [MAIN] * len(record["ranges"])
+    for written, output in zip(record["ranges"], outputs, strict=True):
+        counts[output] += written["records"]
+    return counts
 
 
 def encode_table_event(schema_id: int, event: TableEvent) -> bytes:

@@ -19,6 +19,12 @@ _library_log = logging.getLogger("librdkafka")
 _library_log.setLevel(logging.CRITICAL + 1)
 
 
+def impatient(config: Config, seconds: float = 5.0) -> Config:
+    """For work that had better fail than wait."""
+    kafka = config.kafka.model_copy(update={"timeout_seconds": min(config.kafka.timeout_seconds, seconds)})
+    return config.model_copy(update={"kafka": kafka})
+
+
 class Clients:
     """Makes librdkafka's clients from the configuration, and turns their troubles into the bridge's errors."""
 

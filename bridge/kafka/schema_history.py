@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 
 from bridge.kafka import formats
-from bridge.kafka.state import TopicReader
+from bridge.kafka.state import TopicNews
 from bridge.tables.schema import TableName
 
 _KEPT_FOR_A_TABLE = 50
@@ -23,7 +23,7 @@ class SchemaChange(NamedTuple):
 class SchemaHistory:
     """Each call reads only the records that have come since the last."""
 
-    def __init__(self, catalog: TopicReader) -> None:
+    def __init__(self, catalog: TopicNews) -> None:
         self._catalog = catalog
         self._lines: dict[str, list[tuple[int, str]]] = {}
         self._changes: dict[str, deque[SchemaChange]] = defaultdict(lambda: deque(maxlen=_KEPT_FOR_A_TABLE))
@@ -33,7 +33,7 @@ class SchemaHistory:
         return list(self._changes.get(table, ()))
 
     def catch_up(self) -> None:
-        for message in self._catalog.news():
+        for message in self._catalog.read():
             record = formats.decode_fixed("catalog", message.value() or b"")
             # A record with no schema is a further page of another's partitions.
             if not record["schema"]:
@@ -51,7 +51,11 @@ class SchemaHistory:
                     SchemaChange(
                         message.timestamp()[1] / 1000,
                         record["commit_lsn"],
-                        "First seen" if old is None else "Altered" if old and new else record["change"].title(),
+                        "First seen"
+                        if old is None
+                        else "Altered"
+                        if old and new
+                        else record["change"].title(),
                         [line for number, line in old or () if (number, line) not in new],
                         [line for number, line in new if (number, line) not in (old or ())],
                     )

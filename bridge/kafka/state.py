@@ -9,7 +9,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from bridge.config import Config
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Checkpoint, decode_checkpoint, decode_table_state
-from bridge.kafka.clients import Clients
+from bridge.kafka.clients import Clients, impatient
 from bridge.kafka.topic_settings import STATE_RECORD_BYTES
 from bridge.kafka.topics import KafkaTopics
 from bridge.tables.catalog_pages import join_pages
@@ -79,7 +79,7 @@ class StateReader:
         while stop > 0:
             start = max(0, stop - window)
             last = None
-            for message in self._read(topic, start, stop):
+            for message in self.read(topic, start, stop):
                 last = message.key() or b"", message.value() or b""
             if last is not None:
                 return last
@@ -91,7 +91,7 @@ class StateReader:
         # The key's schema id is left out, because it changes when the registry is replaced.
         latest = {
             (message.key() or b"")[formats.HEADER.size :]: message.value() or b""
-            for message in self._read(topic, 0, self._end(topic, fenced))
+            for message in self.read(topic, 0, self._end(topic, fenced))
         }
         return join_pages(map(decode_table_state, latest.values()))
 
@@ -101,7 +101,7 @@ class StateReader:
         # After fencing, every transaction here is decided, though its marker may still be on the way.
         return self._topics.ends(topic, [0], committed=not fenced)[0]
 
-    def _read(self, topic: str, start: int, stop: int) -> Iterator[Message]:
+    def read(self, topic: str, start: int, stop: int) -> Iterator[Message]:
         if start >= stop:
             return
         arrived: list[Message] = []
@@ -126,3 +126,22 @@ class StateReader:
                     return
                 if message.error() is None:
                     yield message
+
+
+class TopicNews:
+    """Each read gives what one of the bridge's own topics has got since the last. In between it fetches nothing."""
+
+    def __init__(self, config: Config, topic: str, *, from_beginning: bool = True) -> None:
+        self._clients = Clients(impatient(config))
+        self._topic = topic
+        self._topics: KafkaTopics | None = None
+        self._next = 0 if from_beginning else None
+
+    def read(self) -> Iterator[Message]:
+        # After a failure it looks the topic up again, which may have been deleted.
+        topics, self._topics = self._topics or KafkaTopics(self._clients), None
+        end = topics.ends(self._topic, [0], committed=True)[0] if topics.exists(self._topic) else 0
+        # A topic that ends earlier than before is a new one.
+        start = end if self._next is None else self._next if self._next <= end else 0
+        yield from StateReader(self._clients, topics).read(self._topic, start, end)
+        self._topics, self._next = topics, end

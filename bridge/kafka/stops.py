@@ -8,20 +8,17 @@ from bridge.config import Config
 from bridge.errors import BridgeError, DataError
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import Stop, decode_checkpoint, encode_commit
-from bridge.kafka.clients import Clients
+from bridge.kafka.clients import Clients, impatient
 from bridge.kafka.publisher import Publisher
 from bridge.kafka.state import StateReader
 from bridge.kafka.topics import KafkaTopics
 
 _LONGEST_TEXT = 4_000
-_PATIENCE_SECONDS = 5.0
 
 
 def record_stop(config: Config, error: BridgeError) -> None:
     """Takes the key and the schema's id from the last record, since the registry may be the trouble."""
-    patience = min(config.kafka.timeout_seconds, _PATIENCE_SECONDS)
-    kafka = config.kafka.model_copy(update={"timeout_seconds": patience})
-    clients = Clients(config.model_copy(update={"kafka": kafka}))
+    clients = Clients(impatient(config))
     reader = StateReader(clients, KafkaTopics(clients))
     with closing(Publisher(clients)) as publisher:
         publisher.fence()
@@ -30,7 +27,9 @@ def record_stop(config: Config, error: BridgeError) -> None:
             return
         key, value = last
         checkpoint, now = decode_checkpoint(value), int(time.time() * 1e6)
-        stop = Stop(now, error.cause[:_LONGEST_TEXT], error.remedy[:_LONGEST_TEXT], isinstance(error, DataError))
+        stop = Stop(
+            now, error.cause[:_LONGEST_TEXT], error.remedy[:_LONGEST_TEXT], isinstance(error, DataError)
+        )
         checkpoint = replace(checkpoint, sequence=checkpoint.sequence + 1, written_at=now, last_stop=stop)
         incomplete = formats.decode_fixed("commit", value)["incomplete"]
         record = encode_commit(formats.schema_id_of(value), checkpoint, [], [], incomplete)

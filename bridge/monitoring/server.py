@@ -126,7 +126,9 @@ class _Server(socketserver.ThreadingTCPServer):
                 if console and time.monotonic() >= due:
                     console.history.sample()
                     due = time.monotonic() + SAMPLE_SECONDS
-                ready = [key.fileobj for key, _ in selector.select(due - time.monotonic() if console else None)]
+                ready = [
+                    key.fileobj for key, _ in selector.select(due - time.monotonic() if console else None)
+                ]
                 if stopped in ready:
                     return
                 if ready:

@@ -24,6 +24,8 @@ class Committed:
     checkpoint: Checkpoint
     # By table and operation.
     rows: Counter[tuple[TableName, str]]
+    # By output.
+    records: Counter[str]
     source_transactions: int
     changed_tables: dict[TableName, TableState]
     seconds: float
@@ -46,6 +48,7 @@ class KafkaOutput:
         self._writer = writer
         self._dead_letters = DeadLetterWriter(ports, workspace.schemas.options, tables, writer)
         self._rows: Counter[tuple[TableName, str]] = Counter()
+        self._records: Counter[str] = Counter()
         self._source_transactions = 0
         self._commits: list[Committed] = []
 
@@ -56,7 +59,9 @@ class KafkaOutput:
             self._open()
             self.has_records = True
             send(self._workspace, batches)
+        owners = self._workspace.topics.names.owners
         for batch in batches:
+            self._records[owners.get(batch.topic, "")] += len(batch.keys)
             if batch.table:
                 for operation, count in batch.operations.items():
                     self._rows[batch.table, operation] += count
@@ -90,9 +95,16 @@ class KafkaOutput:
         self.opened_at, self.has_records, self.committed_at = None, False, clock.monotonic()
         changed = {event.state.table: event.state for event in events}
         self._commits.append(
-            Committed(checkpoint, self._rows, self._source_transactions, changed, self.committed_at - started)
+            Committed(
+                checkpoint,
+                self._rows,
+                self._records,
+                self._source_transactions,
+                changed,
+                self.committed_at - started,
+            )
         )
-        self._rows, self._source_transactions = Counter(), 0
+        self._rows, self._records, self._source_transactions = Counter(), Counter(), 0
 
     def busiest_table(self) -> TableName | None:
         """The table with the most records in the open Kafka transaction."""

@@ -7,7 +7,7 @@ from typing import Any
 from bridge.config import Config
 from bridge.kafka import formats
 from bridge.kafka.schema_history import SchemaHistory
-from bridge.kafka.state import TopicReader
+from bridge.kafka.state import TopicNews
 from bridge.lsn import format_lsn
 from bridge.runtime.doctor import examine
 
@@ -21,7 +21,7 @@ class ServerInquiries:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._schemas = SchemaHistory(TopicReader(config, formats.catalog_topic(config.name)))
+        self._schemas = SchemaHistory(TopicNews(config, formats.catalog_topic(config.name)))
         self._schemas_lock = threading.Lock()
         self._schemas_read_at = -float("inf")
 

@@ -8,7 +8,8 @@ from bridge.config import Config
 from bridge.errors import BridgeError
 from bridge.kafka import formats
 from bridge.kafka.checkpoint import decode_checkpoint, decode_table_state, records_by_output
-from bridge.kafka.state import TopicReader, read_checkpoint
+from bridge.kafka.clients import impatient
+from bridge.kafka.state import TopicNews, read_checkpoint
 from bridge.pipeline.recovery import gap
 from bridge.postgres import slots
 from bridge.postgres.connection import connect
@@ -17,7 +18,6 @@ from bridge.runtime.process import ProcessState
 from bridge.tables.catalog_pages import join_pages
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
-
 
 _NOT_SET_UP = "The bridge has not been set up"
 _SLOT_LOST = "The slot is lost"
@@ -30,8 +30,8 @@ class Onlooker:
         self._config = config
         self._process = ProcessState()
         self.stats = self._process.stats
-        self._commits = TopicReader(config, formats.commits_topic(config.name), from_beginning=False)
-        self._catalog = TopicReader(config, formats.catalog_topic(config.name))
+        self._commits = TopicNews(config, formats.commits_topic(config.name), from_beginning=False)
+        self._catalog = TopicNews(config, formats.catalog_topic(config.name))
         self._records: dict[TableName, TableState] = {}
 
     def look_at_kafka(self) -> None:
@@ -50,7 +50,7 @@ class Onlooker:
 
     def _read_topics(self) -> None:
         stats = self.stats
-        if news := [decode_table_state(message.value() or b"") for message in self._catalog.news()]:
+        if news := [decode_table_state(message.value() or b"") for message in self._catalog.read()]:
             self._records.update({state.table: state for state in news})
             stats.tables = join_pages(self._records.values())
         owners: dict[str, TableName | None] = {}
@@ -59,7 +59,7 @@ class Onlooker:
                 # A manifest cannot tell apart the tables that share a topic.
                 owners[topic.name] = None if topic.name in owners else name
         latest = None
-        for message in self._commits.news():
+        for message in self._commits.read():
             latest = message.value() or b""
             manifest = formats.decode_fixed("commit", latest)
             stats.records.update(records_by_output(manifest))
@@ -67,7 +67,11 @@ class Onlooker:
                 if table := owners.get(written["topic"]):
                     # Nor does it say which operations its records are.
                     stats.rows[table, ""] += written["records"]
-        checkpoint = decode_checkpoint(latest) if latest else stats.checkpoint or read_checkpoint(self._config)
+        checkpoint = (
+            decode_checkpoint(latest)
+            if latest
+            else stats.checkpoint or read_checkpoint(impatient(self._config))
+        )
         if checkpoint and checkpoint.phase == "streaming":
             self._process.checkpointed(checkpoint)
             stats.troubles.pop(_NOT_SET_UP, None)

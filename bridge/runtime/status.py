@@ -87,11 +87,7 @@ def table_status(
         "table": str(state.table),
         "topic": next((topic.name for topic in state.topics), None),
         "outputs": {output.name: output.topic and output.topic.name for output in state.outputs},
-        "state": "incomplete"
-        if state.awaited_partition
-        else "snapshot"
-        if state.wants_snapshot
-        else state.status.value,
+        "state": state.stage,
         "incomplete": state.incomplete,
         "left_out": left_out_note(state.table, children) if children else None,
         "dead_letters": state.unmended.count if state.unmended else 0,

@@ -33,11 +33,15 @@ class TableFailed(BridgeError):
 
 
 def reason_for(error: BridgeError) -> str:
-    """Leaves out what holds only for a bridge that stops: that nothing was lost, or that it needs a rebuild."""
+    """The cause and the remedy, a line each.
+
+    Leaves out what holds only for a bridge that stops: that nothing was lost, or that it needs a rebuild.
+    """
     remedy = "" if isinstance(error, GapError) else error.remedy
     if isinstance(error, DataError) and error.table:
         remedy = remedy.replace("rebuild`", f"snapshot {shlex.quote(str(TableName(*error.table)))}`")
-    return " ".join(re.sub(r"Nothing [^.]*\.", "", f"{error.cause} {remedy}").split())
+    parts = (" ".join(re.sub(r"Nothing [^.]*\.", "", part).split()) for part in (error.cause, remedy))
+    return "\n".join(filter(None, parts))
 
 
 class ErrorPolicy:

@@ -202,6 +202,13 @@ class TableState:
         return self.status in WANTS_SNAPSHOT
 
     @property
+    def stage(self) -> str:
+        """The status, as users are told it."""
+        if self.awaited_partition:
+            return "incomplete"
+        return "snapshot" if self.wants_snapshot else self.status.value
+
+    @property
     def refusal(self) -> str | None:
         return self.reason if self.status is Status.REFUSED else None
 

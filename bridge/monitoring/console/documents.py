@@ -1,4 +1,4 @@
-"""The JSON of the routes that are answered from memory. docs/reference/console.md describes it."""
+"""The JSON of the routes that are answered from memory. The manual's page on the console describes it."""
 
 import time
 from collections import Counter
@@ -80,7 +80,7 @@ def _table(state: TableState, rate: float | None) -> dict[str, Any]:
         "table": str(state.table),
         "state": state.stage,
         "rows_per_second": rate,
-        "topics": state.topic_names,
+        "topics": [topic.name for topic in state.topics],
         "snapshot": {"rows_done": progress.rows_done, "rows_estimated": progress.rows_estimated}
         if state.wants_snapshot
         else None,
