@@ -105,7 +105,9 @@ def open_connections(
     with explained(), ExitStack() as resources:
         control = resources.enter_context(closing(connect(config, process_state.pulse)))
         slots.check_wal_level(control)
-        process_state.slot_measured(slots.slot_usage(control, config.slot)[1])
+        now = time.time()
+        wal_end, usage = slots.slot_usage(control, config.slot)
+        process_state.slot_measured(usage, now, wal_end)
         registry = None
         if config.registry:
             registry = Registry(config.registry, process_state.pulse, bridge=config.name)
