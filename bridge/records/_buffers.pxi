@@ -77,12 +77,21 @@ cdef inline uint64_t read_digits(Reader* reader, Py_ssize_t count) noexcept:
 
 cdef enum:
     KEPT_CAPACITY = 256 * 1024
+    # A writer always has this many bytes of its own past its end.
+    SLACK = 32
+
+
+# `bridge.records.templates.steps.Format`
+cdef enum Format:
+    AVRO, JSON, PLAIN, FORMATS
 
 
 cdef struct Writer:
     uint8_t* data
     Py_ssize_t size
     Py_ssize_t capacity
+    # How the functions of _formats.pxi write a value.
+    Format format
 
 
 cdef int grow(Writer* writer, Py_ssize_t extra) except -1:
@@ -98,12 +107,12 @@ cdef int grow(Writer* writer, Py_ssize_t extra) except -1:
 
 cdef inline void release(Writer* writer) noexcept:
     free(writer.data)
-    writer[0] = Writer(NULL, 0, 0)
+    writer[0] = Writer(NULL, 0, 0, AVRO)
 
 
 cdef inline uint8_t* room(Writer* writer, Py_ssize_t size) except NULL:
     """Appends `size` bytes for the caller to fill. The pointer holds until the next write."""
-    if size >= writer.capacity - writer.size:
+    if size + SLACK > writer.capacity - writer.size:
         grow(writer, size)
     writer.size += size
     return writer.data + writer.size - size
@@ -120,6 +129,16 @@ cdef inline int put_byte(Writer* writer, uint8_t byte) except -1:
 
 cdef inline int put_raw(Writer* writer, const void* data, Py_ssize_t size) except -1:
     memcpy(room(writer, size), data, size)
+    return 0
+
+
+cdef inline int put_padded(Writer* writer, const void* data, Py_ssize_t size) except -1:
+    """For data that SLACK more bytes follow. A copy of a fixed size needs no call."""
+    cdef uint8_t* at = room(writer, size)
+    if size <= SLACK:
+        memcpy(at, data, SLACK)
+    else:
+        memcpy(at, data, size)
     return 0
 
 
@@ -141,19 +160,9 @@ cdef inline int put_long(Writer* writer, int64_t number) except -1:
     return 0
 
 
-cdef inline int put_branch(Writer* writer, int index) except -1:
-    """A union's branch, or nothing for a negative index."""
-    return put_byte(writer, 2 * index) if index >= 0 else 0
-
-
 cdef inline int put_sized(Writer* writer, const void* data, Py_ssize_t size) except -1:
     put_long(writer, size)
     return put_raw(writer, data, size)
-
-
-cdef int put_string(Writer* writer, str text) except -1:
-    cdef bytes encoded = text.encode("utf-8")
-    return put_sized(writer, <const char*>encoded, len(encoded))
 
 
 cdef inline int count_digits(uint64_t number) noexcept:
@@ -167,8 +176,12 @@ cdef inline int count_digits(uint64_t number) noexcept:
 cdef inline int put_digits(Writer* writer, uint64_t number, int count) except -1:
     """The last `count` decimal digits, padded with zeros."""
     cdef uint8_t* at = room(writer, count)
-    while count > 0:
-        count -= 1
-        at[count] = c'0' + number % 10
-        number //= 10
+    cdef uint32_t pair
+    while count > 1:
+        count -= 2
+        pair = number % 100
+        number //= 100
+        at[count], at[count + 1] = c'0' + pair // 10, c'0' + pair % 10
+    if count:
+        at[0] = c'0' + number % 10
     return 0

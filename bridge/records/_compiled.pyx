@@ -1,52 +1,48 @@
 # cython: language_level=3, cdivision=True, auto_pickle=False
-"""Wire bytes to Avro bytes, with no Python object for an ordinary value.
+"""Wire bytes to Avro or JSON, with no Python object for an ordinary value.
 
-This fuses the twin's steps for Begin, Commit and common rows. A value with no fast conversion goes to its
-column's codec. Any other frame, and anything malformed, is declined before it has had an effect and goes to
-the twin, which raises every error.
+This fuses the twin's steps for Begin, Commit and common rows, by filling in each output's templates. A value
+with no fast conversion goes to its column's codec. Any other frame, and anything malformed, is declined before
+it has had an effect and goes to the twin, which raises every error.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytes cimport PyBytes_FromStringAndSize
+from cpython.mem cimport PyMem_Free
 from libc cimport errno
 from libc.stdint cimport (
     INT16_MAX, INT16_MIN, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, UINT32_MAX,
     int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
-from libc.stdlib cimport free, malloc, realloc, strtod, strtof
-from libc.string cimport memcmp, memcpy
+from libc.stdlib cimport atoi, free, malloc, realloc, strtod, strtof
+from libc.string cimport memcmp, memcpy, memmove, memset, strlen
 
 import codecs
 
-from bridge import __version__
-from bridge.records.avro.encoder import AvroEncoder
-from bridge.records.avro.envelope import CONNECTOR
 from bridge.errors import TextValuesNeeded
 from bridge.events import Begin, Datum
+from bridge.records.templates.plans import key_template, plan_of
 from bridge.records.twin import PythonTranscoder
 
+# `bridge.records.types.codec.Fast`, as constants that C can switch on.
+cdef enum Conversion:
+    NONE, BOOL, INT2, INT4, INT8, OID, FLOAT4, FLOAT8, TEXT, TEXT_IF_TEXT, JSONB, UUID, BYTEA, DECIMAL
+    NUMERIC_TEXT, DATE, TIME_MICROS, TIME_MILLIS, TIMESTAMP_MICROS, TIMESTAMP_MILLIS, TIMESTAMPTZ_MICROS
+    TIMESTAMPTZ_ISO, DATE_ISO, TIME_ISO, TIMESTAMP_ISO, TIME_NANOS, TIMESTAMP_NANOS, NUMERIC_DOUBLE, DECIMAL_TEXT
+    BASE64, BASE64_URL_SAFE, HEX, INT8_TEXT, DECIMAL_NUMBER
+
 include "_buffers.pxi"
+include "_formats.pxi"
 include "_numbers.pxi"
 include "_strings.pxi"
 include "_times.pxi"
 include "_rows.pxi"
+include "_templates.pxi"
+include "_outputs.pxi"
 
 cdef enum Outcome:
     DECLINED, HANDLED, COMMITTED
-
-cdef enum Operation:
-    CREATE, UPDATE, DELETE, READ
-
-cdef const char* OP_LETTERS = b"cudr"
-
-# The stretches of an envelope that all records of a transaction have in common, in order.
-cdef enum Stretch:
-    TIME_AND_MARKER, SEQUENCE_START, FINE_TIMES, TRANSACTION_XID, XMIN_TO_TRANSACTION_ID, PROCESSING_TIMES
-    STRETCHES
-
-cdef enum:
-    NO_LSN = -1
 
 
 cdef inline int64_t read_lsn(Reader* frame) noexcept:
@@ -64,58 +60,8 @@ cdef inline int64_t read_commit_time(Reader* frame) noexcept:
     return time + epoch
 
 
-cdef inline int put_optional_long(Writer* out, int64_t number, bint present=True) except -1:
-    put_branch(out, present)
-    return put_long(out, number) if present else 0
-
-
-cdef inline int put_quoted_lsn(Writer* out, int64_t lsn, int digits) except -1:
-    if lsn == NO_LSN:
-        return put_raw(out, b"null", 4)
-    put_byte(out, c'"')
-    put_digits(out, lsn, digits)
-    return put_byte(out, c'"')
-
-
-@cython.final
-cdef class Tally:
-    """Appends to a PartitionBatch, and keeps its counts in C until the end of the call."""
-
-    cdef object batch
-    cdef list keys, values
-    cdef Py_ssize_t operations[4]
-    cdef Py_ssize_t largest
-
-    def __cinit__(self, batch):
-        self.batch, self.keys, self.values = batch, batch.keys, batch.values
-
-    cdef inline int append(self, bytes key, bytes value) except -1:
-        cdef Py_ssize_t size = (0 if key is None else len(key)) + (0 if value is None else len(value))
-        self.keys.append(key)
-        self.values.append(value)
-        self.largest = max(self.largest, size)
-        return 0
-
-    cdef int settle(self) except -1:
-        cdef int operation
-        self.batch.largest = max(self.batch.largest, self.largest)
-        for operation in range(4):
-            if self.operations[operation]:
-                self.batch.count(chr(OP_LETTERS[operation]), self.operations[operation])
-        return 0
-
-
-@cython.final
-cdef class Binding:
-    # None where the relation's rows are dropped.
-    cdef Plan plan
-    cdef bint watched
-
-
-cdef struct Transaction:
-    int64_t commit_lsn
-    int64_t commit_time
-    int64_t xid
+cdef bytes copy_formats_of(object route):
+    return b"".join([b"b" if binary else b"t" for binary in route.copy_formats])
 
 
 @cython.final
@@ -123,81 +69,85 @@ cdef class CompiledTranscoder:
     """A `Transcoder`. Each call copies the tracker's state into C, and writes it back before Python needs it."""
 
     cdef object twin, writer, tracker, buffer
-    cdef bint pglogical
+    cdef bint pglogical, utf8
     cdef dict bindings
+    # The last that was looked up.
+    cdef Binding recent
+    cdef uint32_t recent_id
+    cdef Filler filler
+    # A snapshot brings one route again and again, so its templates are kept.
+    cdef object copy_route
+    cdef Binding copy_binding
+    cdef Template copy_key
 
-    # The copy. `at` is the open transaction, or else the snapshot.
-    cdef Transaction at, last
-    cdef int64_t end_lsn, total_order
+    # The copy, with that in `filler`, whose `at` is the open transaction or else the snapshot.
+    cdef Transaction last
+    cdef int64_t total_order
     cdef bint in_transaction, in_snapshot, origin_may_follow, muted, began, committed
-    cdef object origin
     cdef list xids
     cdef dict topic_orders
 
-    # By topic, then by partition.
-    cdef dict tallies
-    cdef Row old, new
-    cdef Writer scratch
-    # Stretch n is common.data[bounds[n]:bounds[n + 1]]. An empty `common` must be written again.
-    cdef Writer common
-    cdef Py_ssize_t bounds[<int>STRETCHES + 1]
+    # By name, and by topic.
+    cdef dict counters, tallies
+    # Those that hold something to write back.
+    cdef list loaded_counters, open_tallies
 
     def __cinit__(self, writer, plugin, encoding):
         self.twin = PythonTranscoder(writer, plugin, encoding)
         self.writer, self.tracker, self.buffer = writer, writer.transactions, writer.buffer
-        self.pglogical = plugin == "pglogical"
-        self.bindings, self.tallies = {}, {}
-
-    def __dealloc__(self):
-        release(&self.scratch)
-        release(&self.common)
+        self.pglogical, self.utf8 = plugin == "pglogical", codecs.lookup(encoding).name == "utf-8"
+        self.bindings, self.counters, self.tallies = {}, {}, {}
+        self.loaded_counters, self.open_tallies = [], []
+        self.filler = Filler()
 
     def bind(self, relation_id, route):
-        cdef Binding binding = Binding()
         self.unbind(relation_id)
         self.twin.bind(relation_id, route)
-        if route is not None:
-            binding.plan, binding.watched = compiled_plan(route), route.watched
-        if route is None or binding.plan is not None:
+        # Only the twin notes which rows a change has replaced.
+        if route is not None and route.watched and not route.is_plain:
+            return
+        binding = Binding() if route is None else self.binding_for(route)
+        if binding is not None:
             self.bindings[relation_id] = binding
 
     def unbind(self, relation_id):
         self.twin.unbind(relation_id)
         self.bindings.pop(relation_id, None)
+        self.recent = None
 
     def feed(self, frames, Py_ssize_t start, int64_t now_us, bint stop_at_commit=False):
         cdef Py_ssize_t index = start, end = len(frames)
-        try:
-            while index < end:
-                index = self.feed_fused(frames, index, now_us, stop_at_commit)
-                if index == end or (stop_at_commit and self.committed):
-                    return index
-                if not self.twin.feed([frames[index]], 0, now_us):
-                    return index
-                index += 1
-                # The twin handles no frame outside a transaction but a Begin, so this one was a Commit.
-                if stop_at_commit and self.tracker.transaction is None:
-                    return index
-                if self.writer.rejected:
-                    return index
-            return end
-        finally:
-            self.settle()
+        while index < end:
+            index = self.feed_fused(frames, index, now_us, stop_at_commit)
+            if index == end or (stop_at_commit and self.committed):
+                return index
+            if not self.twin.feed([frames[index]], 0, now_us):
+                return index
+            index += 1
+            # The twin handles no frame outside a transaction but a Begin, so this one was a Commit.
+            if stop_at_commit and self.tracker.transaction is None:
+                return index
+            if self.writer.rejected:
+                return index
+        return end
 
     def write_copy_rows(self, route, rows, str marker, int64_t now_us):
-        cdef Plan plan = compiled_plan(route)
+        self.prepare_copy(route)
+        cdef Binding binding = self.copy_binding
         cdef Py_ssize_t index = 0, end = len(rows)
-        try:
-            while index < end:
-                if plan is not None:
-                    index = self.copy_fused(plan, rows, index, marker, now_us)
-                self.twin.write_copy_rows(route, rows[index : index + 1], marker, now_us)
-                index += 1
-        finally:
-            self.settle()
+        if binding is None:
+            return self.twin.write_copy_rows(route, rows, marker, now_us)
+        while index < end:
+            index = self.copy_fused(binding, rows, index, marker, now_us)
+            self.twin.write_copy_rows(route, rows[index : index + 1], marker, now_us)
+            index += 1
 
     def copy_keys(self, route, rows):
-        cdef Plan plan = compiled_plan(route)
+        self.prepare_copy(route)
+        if self.copy_key is None:
+            self.copy_key = compiled_template(key_template(route.keys), self.utf8)
+        cdef Template template = self.copy_key
+        cdef bytes formats = copy_formats_of(route)
         cdef list keys = []
         cdef Py_buffer view
         cdef Reader reader
@@ -205,8 +155,8 @@ cdef class CompiledTranscoder:
             PyObject_GetBuffer(row, &view, PyBUF_SIMPLE)
             try:
                 reader = reader_of(view.buf, view.len)
-                if plan is not None and plan.read_copy_row(&reader, &self.new):
-                    keys.append(plan.key_of(&self.scratch, &self.new))
+                if template is not None and read_copy_row(&reader, &self.filler.new, formats):
+                    keys.append(self.filler.fill(template))
                     continue
             except (ValueError, TextValuesNeeded):
                 pass
@@ -215,19 +165,52 @@ cdef class CompiledTranscoder:
             keys += self.twin.copy_keys(route, [row])
         return keys
 
+    cdef int prepare_copy(self, object route) except -1:
+        if route is not self.copy_route:
+            self.copy_binding, self.copy_key, self.copy_route = self.binding_for(route), None, route
+        return 0
+
+    cdef Binding binding_for(self, object route):
+        """None for a route that only the twin can follow."""
+        cdef Binding binding = Binding()
+        cdef Output output
+        binding.table, binding.outputs, binding.copy_formats = route.table, [], copy_formats_of(route)
+        binding.largest_record = INT64_MAX if route.dead_letters_above is None else route.dead_letters_above
+        binding.needs_whole_rows = route.watched or route.reread is not None
+        for given in route.outputs:
+            output, to = Output(), given.to
+            output.plan = plan_of(given.encoder)
+            if output.plan is None or not to.topic or to.partitions < 1:
+                return None
+            output.utf8, output.identity = self.utf8, output.plan.identity
+            output.topic, output.partitions = to.topic, to.partitions
+            output.total, output.collection = self.counter(to.counters.total), self.counter(to.counters.collection)
+            output.tallies = self.tallies.setdefault(to.topic, [])
+            output.tallies.extend([None] * (to.partitions - len(output.tallies)))
+            output.usual, output.variants = [None] * (2 * <int>CASES), {}
+            binding.outputs.append(output)
+        return binding
+
+    cdef Counter counter(self, str name):
+        if name is None:
+            return None
+        cdef Counter counter = self.counters.setdefault(name, Counter())
+        counter.name = name
+        return counter
+
     cdef Py_ssize_t feed_fused(self, frames, Py_ssize_t start, int64_t now_us, bint stop_at_commit) except -1:
         """Returns the index of the first frame that it declined or did not reach."""
         cdef Py_ssize_t index
         cdef Py_buffer view
         cdef Reader reader
         cdef int outcome
-        self.load()
+        self.load(now_us)
         try:
             for index in range(start, len(frames)):
                 PyObject_GetBuffer(frames[index], &view, PyBUF_SIMPLE)
                 try:
                     reader = reader_of(view.buf, view.len)
-                    outcome = self.try_frame(&reader, self.pglogical, now_us)
+                    outcome = self.try_frame(&reader, self.pglogical)
                 except (ValueError, TextValuesNeeded):
                     outcome = DECLINED
                 finally:
@@ -240,24 +223,23 @@ cdef class CompiledTranscoder:
         finally:
             self.store()
 
-    cdef Py_ssize_t copy_fused(self, Plan plan, rows, Py_ssize_t start, str marker, int64_t now_us) except -1:
+    cdef Py_ssize_t copy_fused(self, Binding binding, rows, Py_ssize_t start, str marker, int64_t now_us) except -1:
         """Returns the index of the first row that it declined, or the end."""
+        cdef Filler filler = self.filler
         cdef Py_ssize_t index
         cdef Py_buffer view
         cdef Reader reader
-        self.load()
-        if not (self.in_transaction or self.in_snapshot) or self.at.commit_lsn < 0:
+        self.load(now_us)
+        if not (self.in_transaction or self.in_snapshot) or filler.at.commit_lsn < 0 or marker == "false":
             return start
-        cdef int64_t lsn = NO_LSN if marker == "incremental" else self.at.commit_lsn
-        self.write_common(marker, now_us)
+        filler.lsn = NO_LSN if marker == "incremental" else filler.at.commit_lsn
         try:
             for index in range(start, len(rows)):
                 PyObject_GetBuffer(rows[index], &view, PyBUF_SIMPLE)
                 try:
                     reader = reader_of(view.buf, view.len)
-                    if not plan.read_copy_row(&reader, &self.new):
+                    if not (read_copy_row(&reader, &filler.new, binding.copy_formats) and self.write(binding, READ, marker)):
                         return index
-                    self.write(plan, READ, NULL, False, &self.new, lsn)
                 except (ValueError, TextValuesNeeded):
                     return index
                 finally:
@@ -266,43 +248,58 @@ cdef class CompiledTranscoder:
         finally:
             self.store()
 
-    cdef int load(self) except -1:
+    cdef int load(self, int64_t now_us) except -1:
+        cdef Filler filler = self.filler
         tracker = self.tracker
         self.in_transaction, self.in_snapshot = tracker.transaction is not None, tracker.snapshot is not None
         if self.in_transaction or self.in_snapshot:
             at = tracker.transaction or tracker.snapshot
-            self.at = Transaction(at.commit_lsn, at.commit_time, at.xid)
-        self.end_lsn, self.xids = tracker.end_lsn, tracker.xids
-        self.total_order, self.topic_orders = tracker.total_order, tracker.topic_orders
-        self.origin_may_follow, self.origin, self.muted = tracker.origin_may_follow, tracker.origin, tracker.muted
+            filler.at = Transaction(at.commit_lsn, at.commit_time, at.xid)
+        filler.previous_lsn, filler.origin, filler.now_us = tracker.end_lsn, tracker.origin, now_us
+        self.total_order, self.topic_orders, self.xids = tracker.total_order, tracker.topic_orders, tracker.xids
+        self.origin_may_follow, self.muted = tracker.origin_may_follow, tracker.muted
         self.began = self.committed = False
-        self.common.size = 0
+        filler.forget_shared()
         return 0
 
     cdef int store(self) except -1:
+        cdef Filler filler = self.filler
+        cdef Counter counter
+        cdef Tally tally
         tracker = self.tracker
         if self.committed:
             tracker.last_transaction = Begin(self.last.commit_lsn, self.last.commit_time, self.last.xid)
-            tracker.transaction, tracker.end_lsn = None, self.end_lsn
+            tracker.transaction, tracker.end_lsn = None, filler.previous_lsn
         if self.began and self.in_transaction:
-            tracker.transaction = Begin(self.at.commit_lsn, self.at.commit_time, self.at.xid)
+            tracker.transaction = Begin(filler.at.commit_lsn, filler.at.commit_time, filler.at.xid)
+        for counter in self.loaded_counters:
+            if counter.value:
+                self.topic_orders[counter.name] = counter.value
+        self.unload_counters()
         tracker.total_order, tracker.topic_orders = self.total_order, self.topic_orders
-        tracker.origin_may_follow, tracker.origin, tracker.muted = self.origin_may_follow, self.origin, self.muted
+        tracker.origin_may_follow, tracker.origin, tracker.muted = self.origin_may_follow, filler.origin, self.muted
+        for tally in self.open_tallies:
+            tally.settle()
+        self.open_tallies.clear()
+        if filler.scratch.capacity > KEPT_CAPACITY:
+            release(&filler.scratch)
         return 0
 
-    cdef int settle(self) except -1:
-        cdef Tally tally
-        for by_partition in self.tallies.values():
-            for tally in by_partition.values():
-                tally.settle()
-        self.tallies.clear()
-        if self.scratch.capacity > KEPT_CAPACITY:
-            release(&self.scratch)
+    cdef inline int64_t loaded(self, Counter counter) except -1:
+        if not counter.is_loaded:
+            counter.value = 0 if self.began else self.topic_orders.get(counter.name, 0)
+            self.loaded_counters.append(counter)
+            counter.is_loaded = True
+        return counter.value
+
+    cdef int unload_counters(self) except -1:
+        while self.loaded_counters:
+            (<Counter>self.loaded_counters.pop()).is_loaded = False
         return 0
 
-    cdef int try_frame(self, Reader* frame, bint pglogical, int64_t now_us) except -1:
+    cdef int try_frame(self, Reader* frame, bint pglogical) except -1:
         expect(frame, c'w')
-        cdef int64_t lsn = read_lsn(frame)
+        self.filler.lsn = read_lsn(frame)
         take(frame, 16)
         cdef uint8_t kind = read_u8(frame)
         if pglogical or kind == c'C':
@@ -313,7 +310,7 @@ cdef class CompiledTranscoder:
             return self.try_begin(frame)
         if kind == c'C':
             return self.try_commit(frame)
-        if kind in b"IUD" and self.in_transaction and self.try_change(frame, kind, pglogical, lsn, now_us):
+        if kind in b"IUD" and self.in_transaction and self.try_change(frame, kind, pglogical):
             self.origin_may_follow = False
             return HANDLED
         return DECLINED
@@ -324,172 +321,115 @@ cdef class CompiledTranscoder:
         cdef int64_t xid = read_u32(frame)
         if not finished(frame) or self.in_transaction or self.in_snapshot:
             return DECLINED
-        self.at = Transaction(commit_lsn, commit_time, xid)
+        self.filler.at = Transaction(commit_lsn, commit_time, xid)
+        self.filler.forget_transaction()
+        self.unload_counters()
         self.total_order = 0
-        self.topic_orders = {}
+        # Nothing is written to it before `store`.
+        if not self.began:
+            self.topic_orders = {}
         self.began = self.in_transaction = self.origin_may_follow = True
-        self.common.size = 0
         return HANDLED
 
     cdef int try_commit(self, Reader* frame) except -1:
+        cdef Filler filler = self.filler
         cdef int64_t commit_lsn = read_lsn(frame)
         cdef int64_t end_lsn = read_lsn(frame)
         read_commit_time(frame)
-        if not finished(frame) or not self.in_transaction or commit_lsn != self.at.commit_lsn:
+        if not finished(frame) or not self.in_transaction or commit_lsn != filler.at.commit_lsn:
             return DECLINED
-        self.last = self.at
+        self.last = filler.at
         self.committed = True
-        self.xids.append(self.at.xid)
-        self.end_lsn = end_lsn
+        self.xids.append(filler.at.xid)
+        filler.previous_lsn, filler.origin = end_lsn, None
         self.in_transaction = self.origin_may_follow = self.muted = False
-        self.origin = None
         return COMMITTED
 
-    cdef bint try_change(self, Reader* frame, uint8_t kind, bint pglogical, int64_t lsn, int64_t now_us) except -1:
-        cdef Binding binding = self.bindings.get(read_u32(frame))
+    cdef inline Binding bound_to(self, uint32_t relation_id):
+        if self.recent is None or relation_id != self.recent_id:
+            self.recent, self.recent_id = self.bindings.get(relation_id), relation_id
+        return self.recent
+
+    cdef bint try_change(self, Reader* frame, uint8_t kind, bint pglogical) except -1:
+        cdef Binding binding = self.bound_to(read_u32(frame))
         cdef Row* old = NULL
         cdef Row* new = NULL
         cdef bint key_only = kind != c'I' and accept(frame, c'K')
+        cdef Output output
         cdef int index
         if binding is None:
             return False
         if key_only or (kind != c'I' and accept(frame, c'O')):
-            old = &self.old
+            old = &self.filler.old
             if not read_tuple(frame, old, pglogical) or old.has_unchanged:
                 return False
         if kind != c'D':
-            new = &self.new
+            new = &self.filler.new
             if not accept(frame, c'N') or not read_tuple(frame, new, pglogical):
                 return False
         if not finished(frame) or not (old or new):
             return False
-        if binding.plan is None:
+        if binding.outputs is None:
             return True
 
-        cdef Plan plan = binding.plan
-        if (old and old.width != plan.width) or (new and new.width != plan.width):
+        cdef int width = len(binding.copy_formats)
+        if (old and old.width != width) or (new and new.width != width):
             return False
         if self.muted:
             return True
-        if new != NULL and new.has_unchanged and binding.watched:
+        if self.filler.at.xid == 0 or (new != NULL and new.has_unchanged and binding.needs_whole_rows):
             return False
-        if old and new:
-            for index in range(plan.width if new.has_unchanged else 0):
-                if new.cells[index].kind == c'u' and has_data(&old.cells[index]):
-                    new.cells[index] = old.cells[index]
-            if plan.identity_changed(old, new, key_only):
+        if not new:
+            return self.write(binding, DELETE if key_only else DELETE_WITH_OLD_ROW, "false")
+        if not old:
+            return self.write(binding, CREATE if kind == c'I' else UPDATE, "false")
+        for index in range(width if new.has_unchanged else 0):
+            if new.cells[index].kind == c'u' and has_data(&old.cells[index]):
+                new.cells[index] = old.cells[index]
+        for output in binding.outputs:
+            if output.identity_changed(old, new, key_only):
                 return False
-            if key_only:
-                old = NULL
-        if self.common.size == 0:
-            self.write_common("false", now_us)
-        self.write(plan, CREATE if kind == c'I' else UPDATE if kind == c'U' else DELETE, old, key_only, new, lsn)
-        return True
+        return self.write(binding, UPDATE if key_only else UPDATE_WITH_OLD_ROW, "false")
 
-    cdef int write_common(self, str marker, int64_t now_us) except -1:
-        """Encodes what envelope.py derives from the position and the time alone."""
-        cdef Writer* out = &self.common
-        cdef int xid_digits = count_digits(self.at.xid)
-        cdef int lsn_digits = count_digits(self.at.commit_lsn)
-        out.size = 0
-        put_long(out, floor_divide(self.at.commit_time, 1000))
-        put_branch(out, 0)
-        put_string(out, marker)
-
-        self.bounds[<int>SEQUENCE_START] = out.size
-        put_byte(out, c'[')
-        put_quoted_lsn(out, self.end_lsn or NO_LSN, count_digits(self.end_lsn))
-        put_byte(out, c',')
-
-        self.bounds[<int>FINE_TIMES] = out.size
-        put_optional_long(out, self.at.commit_time)
-        put_optional_long(out, self.at.commit_time * 1000)
-
-        self.bounds[<int>TRANSACTION_XID] = out.size
-        put_optional_long(out, self.at.xid, self.at.xid != 0 and marker == "false")
-
-        self.bounds[<int>XMIN_TO_TRANSACTION_ID] = out.size
-        put_branch(out, 0)
-        if self.origin is None:
-            put_branch(out, 0)
-            put_branch(out, 0)
-        else:
-            put_branch(out, 1)
-            put_string(out, self.origin.name)
-            put_optional_long(out, self.origin.lsn)
-        put_long(out, self.at.commit_lsn)
-        put_branch(out, 1)
-        put_long(out, xid_digits + 1 + lsn_digits)
-        put_digits(out, self.at.xid, xid_digits)
-        put_byte(out, c':')
-        put_digits(out, self.at.commit_lsn, lsn_digits)
-
-        self.bounds[<int>PROCESSING_TIMES] = out.size
-        put_optional_long(out, floor_divide(now_us, 1000))
-        put_optional_long(out, now_us)
-        put_optional_long(out, now_us * 1000)
-        self.bounds[<int>STRETCHES] = out.size
-        return 0
-
-    cdef inline int put_stretch(self, int stretch) except -1:
-        cdef Py_ssize_t start = self.bounds[stretch]
-        return put_raw(&self.scratch, self.common.data + start, self.bounds[stretch + 1] - start)
-
-    cdef int put_source(self, Plan plan, int64_t lsn) except -1:
-        """The source block, and the transaction block up to its counters."""
-        cdef Writer* out = &self.scratch
-        cdef int digits = count_digits(lsn)
-        cdef Py_ssize_t start_size = self.bounds[<int>FINE_TIMES] - self.bounds[<int>SEQUENCE_START]
-        put_encoded(out, plan.version_to_name)
-        self.put_stretch(TIME_AND_MARKER)
-        put_encoded(out, plan.database)
-        put_branch(out, 1)
-        put_long(out, start_size + (4 if lsn == NO_LSN else digits + 2) + 1)
-        self.put_stretch(SEQUENCE_START)
-        put_quoted_lsn(out, lsn, digits)
-        put_byte(out, c']')
-        self.put_stretch(FINE_TIMES)
-        put_encoded(out, plan.schema_and_table)
-        self.put_stretch(TRANSACTION_XID)
-        put_optional_long(out, lsn, lsn != NO_LSN)
-        return self.put_stretch(XMIN_TO_TRANSACTION_ID)
-
-    cdef int write(
-        self, Plan plan, Operation operation, const Row* before, bint key_only, const Row* after, int64_t lsn
-    ) except -1:
-        cdef Writer* out = &self.scratch
-        cdef bytes key = plan.key_of(out, after if after else before)
-        cdef int64_t order = self.topic_orders.get(plan.topic, 0)
-        out.size = 0
-        put_encoded(out, plan.value_header)
-        cdef dict before_overflow = plan.put_image(out, before, key_only)
-        cdef dict overflow = plan.put_image(out, after, False)
-        self.put_source(plan, lsn)
-        put_long(out, self.total_order + 1)
-        put_long(out, order + 1)
-        put_sized(out, OP_LETTERS + <int>operation, 1)
-        self.put_stretch(PROCESSING_TIMES)
-        plan.put_unchanged(out, after)
-        put_overflow(out, overflow)
-        put_overflow(out, before_overflow)
-        if out.size + (0 if key is None else len(key)) > plan.largest_record:
-            raise ValueError("a dead letter")
+    cdef bint write(self, Binding binding, Case case, str marker) except -1:
+        cdef Filler filler = self.filler
+        cdef Output output
+        cdef Program program
+        cdef Record record
+        for output in binding.outputs:
+            program = output.program = output.program_for(case, marker, filler)
+            if program.records is None:
+                return False
+            filler.total_order = (self.total_order if output.total is None else self.loaded(output.total)) + 1
+            filler.topic_order = self.loaded(output.collection) + 1
+            filler.overflow = filler.before_overflow = None
+            if program.checks is not None:
+                filler.fill(program.checks)
+            for record in program.records:
+                record.fill(filler)
+                if record.size > binding.largest_record:
+                    return False
+            if not program.holds_overflow and (filler.overflow or filler.before_overflow):
+                return False
 
         # The row is sound; from here on the state changes.
-        cdef Tally tally = self.tally(plan, 0 if key is None else (murmur2(key) & INT32_MAX) % plan.partitions)
-        tally.append(key, contents(out))
-        if operation == DELETE and key is not None:
-            tally.append(key, None)
-        tally.operations[<int>operation] += 1
-        self.total_order += 1
-        self.topic_orders[plan.topic] = order + 1
-        return 0
+        for output in binding.outputs:
+            for record in output.program.records:
+                self.tally(binding, output, record.key).append(record)
+                if record.operation >= 0:
+                    output.collection.value += 1
+                    if output.total is None:
+                        self.total_order += 1
+                    else:
+                        output.total.value += 1
+        return True
 
-    cdef inline Tally tally(self, Plan plan, object partition):
-        cdef dict by_partition = self.tallies.get(plan.topic)
-        if by_partition is None:
-            by_partition = self.tallies[plan.topic] = {}
-        cdef Tally tally = by_partition.get(partition)
-        if tally is None:
-            tally = by_partition[partition] = Tally(self.buffer.batch(plan.table, plan.topic, partition))
+    cdef inline Tally tally(self, Binding binding, Output output, bytes key):
+        cdef Py_ssize_t partition = 0 if key is None else (murmur2(key) & INT32_MAX) % output.partitions
+        cdef Tally tally = <Tally>output.tallies[partition]
+        # Where tables share a topic, a batch ends when another table's record follows it.
+        if tally is None or tally.table is not binding.table:
+            tally = Tally(binding.table, self.buffer.batch(binding.table, output.topic, partition))
+            output.tallies[partition] = tally
+            self.open_tallies.append(tally)
         return tally

@@ -4,6 +4,9 @@
 cdef extern from *:
     ctypedef unsigned long long uint128_t "unsigned __int128"
 
+cdef extern from "Python.h":
+    double PyOS_string_to_double(const char* text, char** end, void* overflow_error) except? -1.0
+
 cdef enum:
     NUMERIC_NEGATIVE = 0x4000
     NUMERIC_MAX_SCALE = 0x3FFF
@@ -28,7 +31,7 @@ cdef inline Py_ssize_t whole_digits_ahead(Reader* value) noexcept:
 cdef inline bint convert_bool(Writer* out, Reader* value, bint binary) except -1:
     cdef uint8_t byte = read_u8(value)
     cdef bint truth = byte == (1 if binary else c't')
-    put_byte(out, truth)
+    put_boolean(out, truth)
     return finished(value) and (truth or byte == (0 if binary else c'f'))
 
 
@@ -55,8 +58,17 @@ cdef inline bint convert_integer(Writer* out, Reader* value, bint binary, int64_
         number = read_u32(value)
     else:
         number = <int32_t>read_u32(value)
-    put_long(out, number)
+    put_integer(out, number)
     return finished(value) and low <= number <= high
+
+
+cdef bint convert_integer_to_text(Writer* out, Reader* value, bint binary) except -1:
+    cdef Py_ssize_t start = open_string(out)
+    cdef Format format = out.format
+    out.format = PLAIN
+    cdef bint is_ordinary = convert_integer(out, value, binary, INT64_MIN, INT64_MAX)
+    out.format = format
+    return is_ordinary and close_string(out, start) == 0
 
 
 cdef bint parse_float(Reader* value, int width, uint64_t* bits) noexcept:
@@ -95,16 +107,11 @@ cdef bint parse_float(Reader* value, int width, uint64_t* bits) noexcept:
 
 cdef inline bint convert_float(Writer* out, Reader* value, bint binary, int width) except -1:
     cdef uint64_t bits = 0
-    cdef uint64_t exponent = 0x7F800000ULL if width == 4 else 0x7FF0000000000000ULL
-    cdef uint8_t* at = room(out, width)
-    cdef int index
     if binary:
         bits = read_u32(value) if width == 4 else read_u64(value)
     elif not parse_float(value, width, &bits):
         return False
-    for index in range(width):
-        at[index] = <uint8_t>(bits >> 8 * index)
-    return finished(value) and bits & exponent != exponent
+    return finished(value) and put_float(out, bits, width)
 
 
 cdef struct Numeric:
@@ -153,7 +160,7 @@ cdef inline bint convert_decimal(Writer* out, Reader* value, bint binary, int pr
     cdef Py_ssize_t count
     cdef int shift, size, index
     cdef bint negative
-    cdef uint8_t* at
+    cdef uint8_t raw[16]
     if binary:
         if not read_numeric(value, &numeric) or numeric.scale != scale:
             return False
@@ -189,21 +196,67 @@ cdef inline bint convert_decimal(Writer* out, Reader* value, bint binary, int pr
         size += 1
     if negative:
         unscaled = ~unscaled + 1
-    put_long(out, size)
-    at = room(out, size)
     for index in range(size):
-        at[index] = <uint8_t>(unscaled >> 8 * (size - 1 - index))
-    return True
+        raw[index] = <uint8_t>(unscaled >> 8 * (size - 1 - index))
+    return put_bytes(out, raw, size) == 0
 
 
-cdef bint convert_numeric_to_text(Writer* out, Reader* value) except -1:
+cdef bint convert_numeric_to_text(Writer* out, Reader* value, bint binary, int precision, int scale) except -1:
+    """A precision of 0 and a scale of -1 allow any."""
+    cdef Py_ssize_t start = open_string(out)
+    cdef Py_ssize_t most_whole_digits = precision - scale if precision else INT32_MAX
+    return put_any_numeric(out, value, binary, most_whole_digits, scale) and close_string(out, start) == 0
+
+
+cdef inline bint put_any_numeric(
+    Writer* out, Reader* value, bint binary, Py_ssize_t most_whole_digits, int scale
+) except -1:
+    if binary:
+        return put_numeric(out, value, most_whole_digits, scale)
+    return copy_numeric(out, value, most_whole_digits, scale)
+
+
+cdef bint convert_numeric_to_double(Writer* out, Reader* value, bint binary) except -1:
+    cdef Py_ssize_t start = out.size
+    cdef uint64_t bits
+    if not put_any_numeric(out, value, binary, INT32_MAX, -1):
+        return False
+    put_byte(out, 0)
+    cdef double number = PyOS_string_to_double(<const char*>out.data + start, NULL, NULL)
+    out.size = start
+    if number == 0:
+        number = 0
+    memcpy(&bits, &number, 8)
+    return put_float(out, bits, 8)
+
+
+cdef bint copy_numeric(Writer* out, Reader* value, Py_ssize_t most_whole_digits, int scale) except -1:
+    cdef Reader whole = value[0]
+    cdef Py_ssize_t places = 0
+    cdef bint negative = accept(value, c'-')
+    cdef bint is_zero = accept(value, c'0')
+    if not is_zero:
+        if digits_ahead(value) > most_whole_digits:
+            return False
+        take(value, whole_digits_ahead(value))
+    if accept(value, c'.'):
+        places = digits_ahead(value)
+        while accept(value, c'0'):
+            pass
+        is_zero &= value.left == 0
+        take(value, digits_ahead(value) if places else -1)
+    put_raw(out, whole.at, whole.left)
+    return finished(value) and not (negative and is_zero) and (scale < 0 or places == scale)
+
+
+cdef bint put_numeric(Writer* out, Reader* value, Py_ssize_t most_whole_digits, int scale) except -1:
     cdef Numeric numeric
     cdef int place, width, digit
-    if not read_numeric(value, &numeric):
+    if not read_numeric(value, &numeric) or (scale >= 0 and numeric.scale != scale):
         return False
     cdef bint has_whole_part = numeric.count > 0 and numeric.weight >= 0
-    cdef int whole_width = 4 * numeric.weight + numeric.first_width if has_whole_part else 1
-    put_long(out, numeric.negative + whole_width + (numeric.scale + 1 if numeric.scale else 0))
+    if has_whole_part and 4 * numeric.weight + numeric.first_width > most_whole_digits:
+        return False
     if numeric.negative:
         put_byte(out, c'-')
     if has_whole_part:

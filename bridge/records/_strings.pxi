@@ -1,7 +1,5 @@
 # Text, uuid and bytea.
 
-cdef const char* HEX_DIGITS = b"0123456789abcdef"
-
 
 cdef inline void skip_ascii(Reader* text) noexcept:
     cdef uint64_t words[4]
@@ -40,18 +38,16 @@ cdef inline bint convert_text(Writer* out, Reader* value, bint utf8) except -1:
             skip_ascii(&rest)
         elif not (utf8 and skip_utf8_sequence(&rest)):
             return False
-    put_sized(out, value.at, value.left)
-    return True
+    return put_string(out, value.at, value.left) == 0
 
 
 cdef inline bint convert_uuid(Writer* out, Reader* value) except -1:
     cdef const uint8_t* raw = take(value, 16)
-    cdef uint8_t* at
     cdef int index
     if not finished(value):
         return False
-    put_long(out, 36)
-    at = room(out, 36)
+    cdef Py_ssize_t start = open_string(out)
+    cdef uint8_t* at = room(out, 36)
     for index in range(16):
         if index in (4, 6, 8, 10):
             at[0] = c'-'
@@ -59,7 +55,7 @@ cdef inline bint convert_uuid(Writer* out, Reader* value) except -1:
         at[0] = HEX_DIGITS[raw[index] >> 4]
         at[1] = HEX_DIGITS[raw[index] & 15]
         at += 2
-    return True
+    return close_string(out, start) == 0
 
 
 cdef inline uint8_t read_hex_digit(Reader* value) noexcept:
@@ -69,16 +65,32 @@ cdef inline uint8_t read_hex_digit(Reader* value) noexcept:
     return (letter & 15) + 9 * (letter >> 6)
 
 
-cdef bint convert_hex(Writer* out, Reader* value) except -1:
-    cdef Py_ssize_t size, index
-    cdef uint8_t* at
-    cdef uint8_t high
+cdef bytes parse_bytea(Reader* value):
     expect(value, c'\\')
     expect(value, c'x')
-    size = value.left // 2
-    put_long(out, size)
-    at = room(out, size)
+    cdef Py_ssize_t index, size = value.left // 2
+    cdef bytes raw = PyBytes_FromStringAndSize(NULL, size)
+    cdef uint8_t* at = <uint8_t*><char*>raw
+    cdef uint8_t high
     for index in range(size):
         high = read_hex_digit(value)
         at[index] = high << 4 | read_hex_digit(value)
-    return finished(value)
+    return raw
+
+
+cdef bint convert_bytea(Writer* out, Reader* value, bint binary, Conversion conversion) except -1:
+    cdef Reader raw = value[0]
+    cdef bytes parsed
+    cdef Py_ssize_t start
+    if not binary:
+        parsed = parse_bytea(value)
+        if not finished(value):
+            return False
+        raw = reader_of(<const char*>parsed, len(parsed))
+    if conversion == BYTEA:
+        return put_bytes(out, raw.at, raw.left) == 0
+    if conversion != HEX:
+        return put_base64(out, raw.at, raw.left, BASE64_DIGITS if conversion == BASE64 else URL_SAFE_DIGITS) == 0
+    start = open_string(out)
+    put_hex_digits(out, raw.at, raw.left)
+    return close_string(out, start) == 0

@@ -81,37 +81,35 @@ cdef inline int64_t read_timestamp(Reader* value, bint binary, bint zoned) noexc
 
 
 cdef inline bint put_count(Writer* out, const Reader* value, int64_t number, int64_t unit) except -1:
-    """Writes what was read from `value`, if that went well and it is a whole number of units."""
-    put_long(out, number // unit)
-    return finished(value) and number % unit == 0
+    """Writes what was read from `value`, if that went well, in whole units."""
+    return finished(value) and put_integer(out, floor_divide(number, unit)) == 0
 
 
-cdef bint convert_timestamp_to_iso(Writer* out, Reader* value, bint binary, int least_digits) except -1:
-    cdef int64_t micros = read_timestamp(value, binary, True)
-    if not finished(value) or not 0 <= least_digits <= 6:
-        return False
-    cdef int64_t day = floor_divide(micros, DAY_US)
-    cdef int64_t seconds = (micros - day * DAY_US) // 1_000_000
-    cdef int64_t fraction = (micros - day * DAY_US) % 1_000_000
-    cdef int digits = 6
-    while digits > least_digits and fraction % 10 == 0:
-        fraction //= 10
-        digits -= 1
+cdef inline bint put_nanoseconds(Writer* out, const Reader* value, int64_t micros) except -1:
+    return -(INT64_MAX // 1000) <= micros <= INT64_MAX // 1000 and put_count(out, value, micros * 1000, 1)
 
+
+cdef int put_date(Writer* out, int64_t day) except -1:
     day -= MARCH_EPOCH_DAY
     cdef int64_t year = day * 400 // 146_097 + 1
     while days_before_year(year) > day:
         year -= 1
     day -= days_before_year(year)
     cdef int64_t months_since_march = (5 * day + 2) // 153
-
-    put_long(out, 20 + (digits + 1 if digits else 0))
     put_digits(out, year + (months_since_march >= 10), 4)
     put_byte(out, c'-')
     put_digits(out, (months_since_march + 2) % 12 + 1, 2)
     put_byte(out, c'-')
-    put_digits(out, day - days_before_month(months_since_march) + 1, 2)
-    put_byte(out, c'T')
+    return put_digits(out, day - days_before_month(months_since_march) + 1, 2)
+
+
+cdef int put_clock(Writer* out, int64_t micros, int least_digits) except -1:
+    cdef int64_t seconds = micros // 1_000_000
+    cdef int64_t fraction = micros % 1_000_000
+    cdef int digits = 6
+    while digits > least_digits and fraction % 10 == 0:
+        fraction //= 10
+        digits -= 1
     put_digits(out, seconds // 3600, 2)
     put_byte(out, c':')
     put_digits(out, seconds // 60 % 60, 2)
@@ -120,5 +118,30 @@ cdef bint convert_timestamp_to_iso(Writer* out, Reader* value, bint binary, int 
     if digits:
         put_byte(out, c'.')
         put_digits(out, fraction, digits)
-    put_byte(out, c'Z')
-    return True
+    return 0
+
+
+cdef bint convert_to_iso(
+    Writer* out, Reader* value, bint binary, Conversion conversion, int least_digits, bint zoned
+) except -1:
+    cdef int64_t day = 0, micros = 0
+    if conversion == DATE_ISO:
+        day = read_date(value, binary)
+    elif conversion == TIME_ISO:
+        micros = read_time(value, binary)
+    else:
+        micros = read_timestamp(value, binary, conversion == TIMESTAMPTZ_ISO)
+        day = floor_divide(micros, DAY_US)
+        micros -= day * DAY_US
+    if not finished(value) or not 0 <= least_digits <= 6:
+        return False
+    cdef Py_ssize_t start = open_string(out)
+    if conversion != TIME_ISO:
+        put_date(out, day)
+    if conversion != DATE_ISO:
+        if conversion != TIME_ISO:
+            put_byte(out, c'T')
+        put_clock(out, micros, least_digits)
+    if zoned:
+        put_byte(out, c'Z')
+    return close_string(out, start) == 0

@@ -26,6 +26,8 @@ class Input(NamedTuple):
     plugin: PluginName = "pgoutput"
     profile: Profile = "native"
     encoding: str = "utf-8"
+    # Which output the transcoders write, from 0 to 15.
+    style: int = 0
 
     @classmethod
     def parse(cls, data: bytes) -> "Input":
@@ -38,6 +40,7 @@ class Input(NamedTuple):
             "pglogical" if flags & 2 else "pgoutput",
             "debezium" if flags & 4 else "native",
             python_encoding("EUC_JP") if flags & 8 else "utf-8",
+            flags >> 4,
         )
 
     def to_bytes(self) -> bytes:
@@ -47,5 +50,5 @@ class Input(NamedTuple):
             self.profile == "debezium",
             self.encoding != "utf-8",
         ]
-        head = bytes([self.form, sum(flag << bit for bit, flag in enumerate(flags))])
+        head = bytes([self.form, self.style << 4 | sum(flag << bit for bit, flag in enumerate(flags))])
         return head + self.index.to_bytes(2) + self.payload

@@ -64,9 +64,9 @@ def message_seeds() -> Iterator[Input]:
             ]
         for event in events:
             stream = SEPARATOR.join(frames([BEGIN, event, COMMIT], plugin))
-            yield Input(Form.FRAMES, stream, index, binary, plugin, profile)
+            yield Input(Form.FRAMES, stream, index, binary, plugin, profile, style=rng.randrange(16))
         for payload in (copy_row(new), COPY_HEADER + copy_row(key)):
-            yield Input(Form.COPY, payload, index, binary, plugin, profile)
+            yield Input(Form.COPY, payload, index, binary, plugin, profile, style=rng.randrange(16))
 
 
 def compiled_value_seeds() -> Iterator[Input]:
@@ -74,7 +74,8 @@ def compiled_value_seeds() -> Iterator[Input]:
     for (number, kind), profile, binary in product(enumerate(KINDS.values()), _PROFILES, (False, True)):
         for repeat in range(8):
             payload = kind.datum(rng, binary).data
-            yield Input(Form.VALUE, payload, 2 * number + repeat % 2, binary, profile=profile)
+            style = rng.randrange(16) if repeat > 5 else 0
+            yield Input(Form.VALUE, payload, 2 * number + repeat % 2, binary, profile=profile, style=style)
 
 
 def server_value_seeds(folder: Path) -> tuple[list[PgType], list[Input]]:

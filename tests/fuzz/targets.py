@@ -10,13 +10,17 @@ from bridge.events import Begin, Change, Commit, Datum, Startup
 from bridge.postgres.protocol import copy, pglogical
 from bridge.postgres.protocol.walsender import decode_frame
 from bridge.records import twin
+from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.fields import Field
 from bridge.records.avro.plan import RowPlan
+from bridge.records.avro.writer import AvroWriter
+from bridge.records.routes import Route
 from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.codec import Options, Profile
 from bridge.records.types.columns import codec_for
 from bridge.tables.schema import Column, PgType
 from tests.fuzz.inputs import SEPARATOR, Form, Input
+from tests.records.outputs import STYLES, route_for, with_modes
 from tests.records.scenarios import Script, replay
 from tests.records.tables import columns, plan_for
 from tests.records.values import KINDS
@@ -41,7 +45,7 @@ def check_parsers(case: Input, types: Sequence[PgType]) -> None:
         except (ValueError, TextValuesNeeded):
             return
         assert value is not None or overflow, "a value became null without a trace"
-        field.encoder.encode(value)
+        _writer(types[case.index % len(types)], case.profile, case.encoding).encode(value)
     elif case.form is Form.FRAMES:
         for each in case.payload.split(SEPARATOR):
             with suppress(ProtocolError):
@@ -59,17 +63,23 @@ def check_transcoders(case: Input, compiled: TranscoderClass) -> None:
     if case.form is Form.VALUE:
         # With an odd index the value is also the key.
         kind = _KINDS[case.index // 2 % len(_KINDS)]
-        plan = _value_plan(kind, bool(case.index % 2), case.profile, case.encoding)
+        route = _route(_value_plan(kind, bool(case.index % 2), case.profile, case.encoding), case.style)
         events = [BEGIN, Change(1, 900, (Datum(case.binary, case.payload),))]
-        calls = [("bind", 1, plan), ("feed", [_exact(frame(event, case.plugin)) for event in events], 5)]
+        calls = [("bind", 1, route), ("feed", [_exact(frame(event, case.plugin)) for event in events], 5)]
     elif case.form is Form.FRAMES:
-        plan = _table_plan(bool(case.index % 2), True, case.profile, case.encoding)
-        calls = [("bind", 1, plan), ("bind", 2, None)]
+        route = _route(_table_plan(bool(case.index % 2), True, case.profile, case.encoding), case.style)
+        calls = [("bind", 1, route), ("bind", 2, None)]
         calls += [("feed", [_exact(each)], 5) for each in case.payload.split(SEPARATOR)]
     else:
-        plan = _table_plan(bool(case.index % 2), case.binary, case.profile, case.encoding)
+        route = _route(
+            _table_plan(bool(case.index % 2), case.binary, case.profile, case.encoding), case.style
+        )
         rows = [_exact(case.payload)]
-        calls = [("at_snapshot", 9, 5), ("copy_keys", plan, rows), ("write_copy_rows", plan, rows, "true", 5)]
+        calls = [
+            ("at_snapshot", 9, 5),
+            ("copy_keys", route, rows),
+            ("write_copy_rows", route, rows, "true", 5),
+        ]
     script = Script(case.plugin, case.encoding, calls)
     fast, plain = replay(script, compiled), replay(script, twin.PythonTranscoder)
     assert fast == plain, f"the transcoders differ on {case}:\n{fast}\n{plain}"
@@ -89,6 +99,19 @@ def _array_type(size: int) -> type[ctypes.Array[ctypes.c_ubyte]]:
 def _field(pg_type: PgType, profile: Profile, encoding: str) -> Field:
     codec = codec_for(Column("value", 1, pg_type), Options("fuzz", profile, "fuzz", encoding))
     return Field("value", "value", 0, codec)
+
+
+@cache
+def _writer(pg_type: PgType, profile: Profile, encoding: str) -> AvroWriter:
+    return AvroWriter(_field(pg_type, profile, encoding).codec.schema)
+
+
+@cache
+def _route(plan: RowPlan, style: int) -> Route:
+    """Style 0 is the Avro envelope. The others go through STYLES, and Debezium's modes."""
+    if not style:
+        return avro_route(plan)
+    return route_for(plan, with_modes(STYLES[style % len(STYLES)], plan.options.profile, style))
 
 
 @cache

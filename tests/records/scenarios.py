@@ -24,6 +24,7 @@ from bridge.records.avro.plan import RowPlan
 from bridge.records.transcoder import TranscoderClass
 from bridge.records.types.encodings import python_encoding
 from bridge.records.writer import RecordWriter
+from tests.records.outputs import random_route
 from tests.records.tables import columns, plan_for
 from tests.records.values import KINDS, mutated
 from tests.support.frames import copy_row, frame
@@ -59,10 +60,12 @@ def replay(script: Script, implementation: TranscoderClass) -> list[object]:
                 raise
             seen.append((type(error), str(error)))
             return None
+        finally:
+            seen.extend(one._replace(error=str(one.error)) for one in writer.take_rejected())
         seen.append(result)
         return result
 
-    for method, *arguments in [*script.calls, ("drain",), ("take_xids",)]:
+    for method, *arguments in [*script.calls, ("drain",), ("take_xids",), ("take_touched",)]:
         if method == "feed":
             frames, start = arguments[0], 0
             while start < len(frames) and (stop := call("feed", frames, start, *arguments[1:])) is not None:
@@ -72,13 +75,20 @@ def replay(script: Script, implementation: TranscoderClass) -> list[object]:
         else:
             call(method, *arguments)
         state = ("transaction", "last_transaction", "end_lsn", "total_order", "muted", "origin")
-        seen.append([getattr(transactions, name) for name in state])
+        seen.append([getattr(transactions, name) for name in state] + [dict(transactions.topic_orders)])
     return seen
 
 
-def random_script(rng: Random, damage: float = 0.0) -> Script:
+def random_script(rng: Random, damage: float = 0.0, *, any_outputs: bool = False) -> Script:
     """`damage` is the chance that a frame, a row or a value is corrupted."""
-    return _Author(rng, damage).script()
+    author = _Author(rng, damage)
+    script = author.script()
+    if not any_outputs:
+        return script
+    routes = {id(plan): random_route(rng, plan) for plan in author.plans.values()}
+    return script._replace(
+        calls=[tuple(routes.get(id(part), part) for part in call) for call in script.calls]
+    )
 
 
 class _Author:

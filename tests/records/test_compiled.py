@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
 from random import Random
 
 import psycopg
@@ -14,9 +15,11 @@ from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Update
 from bridge.records import _compiled, twin
 from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.plan import RowPlan
+from bridge.records.routes import Route
 from bridge.records.types.codec import Fast
 from bridge.records.writer import RecordWriter
 from bridge.tables.schema import Column
+from tests.records.outputs import MODE_CHOICES, STYLES, route_for, with_modes
 from tests.records.scenarios import Script, random_script, replay
 from tests.records.tables import MODES, columns, plan_for
 from tests.records.values import KINDS, mutated
@@ -33,7 +36,7 @@ def assert_same(script: Script) -> None:
     assert replay(script, _compiled.CompiledTranscoder) == replay(script, twin.PythonTranscoder)
 
 
-def assert_same_for_values(plan: RowPlan, data: list[Datum]) -> None:
+def assert_same_for_values(plan: RowPlan | Route, data: list[Datum]) -> None:
     inserts = [("feed", [frame(Change(1, 900, (datum,)), "pgoutput")], 5) for datum in data]
     assert_same(
         Script("pgoutput", "utf-8", [("bind", 1, plan), ("feed", frames([BEGIN], "pgoutput"), 5), *inserts])
@@ -50,13 +53,38 @@ def test_random_streams(first_seed, damage):
         )
 
 
+@pytest.mark.parametrize("damage", [0.0, 0.05])
+@pytest.mark.parametrize("first_seed", range(0, 200, 100))
+def test_random_streams_into_random_outputs(first_seed, damage):
+    for seed in range(first_seed, first_seed + 100):
+        script = random_script(Random(seed), damage, any_outputs=True)
+        assert replay(script, _compiled.CompiledTranscoder) == replay(script, twin.PythonTranscoder), (
+            f"seed {seed}"
+        )
+
+
+def random_values(rng: Random, kind: str, count: int) -> list[Datum]:
+    data = [KINDS[kind].datum(rng, binary) for binary in (False, True) for _ in range(count)]
+    return data + [Datum(datum.binary, mutated(rng, datum.data)) for datum in data * 2]
+
+
 @pytest.mark.parametrize("profile", PROFILES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_random_and_corrupted_values(kind, profile):
-    rng = Random(kind + profile)
-    data = [KINDS[kind].datum(rng, binary) for binary in (False, True) for _ in range(60)]
-    data += [Datum(datum.binary, mutated(rng, datum.data)) for datum in data * 2]
+    data = random_values(Random(kind + profile), kind, 60)
     assert_same_for_values(plan_for(columns(value=kind), profile=profile), data)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_values_in_every_mode_and_encoding(kind):
+    rng, plan, seen = Random(kind), plan_for(columns(value=kind + "!"), ("value",)), []
+    styles = [{"encoding": "json"}, {"encoding": "avro", "key_encoding": "text", "key_field": "value"}]
+    for style, profile, number in product(styles, PROFILES, range(MODE_CHOICES)):
+        route = route_for(plan, with_modes(style | {"shape": "flat"}, profile, number))
+        codec = route.outputs[0].encoder.events.fields.fields[0].codec
+        if (form := (style, profile, codec.fast, codec.schema)) not in seen:
+            seen.append(form)
+            assert_same_for_values(route, random_values(rng, kind, 25))
 
 
 def test_every_type_as_a_real_server_sends_it(database):
@@ -75,12 +103,15 @@ def test_every_type_as_a_real_server_sends_it(database):
             table = [Column("value", 1, oracle.describe(connection, column))]
             for profile in PROFILES:
                 assert_same_for_values(plan_for(table, profile=profile), data)
+                as_json = {"encoding": "json", "shape": "flat", "profile": profile}
+                assert_same_for_values(route_for(plan_for(table), as_json), data[::3])
 
 
 def test_the_random_values_cover_every_fast_conversion():
     plans = [plan_for(columns(value=kind), profile=profile) for kind in KINDS for profile in PROFILES]
     plans += [plan_for(columns(value=kind), profile="debezium", modes=m) for kind in KINDS for m in MODES]
-    assert {plan.fields[0].codec.fast for plan in plans} == set(Fast)
+    only_in_json = {Fast.INT8_TEXT, Fast.DECIMAL_NUMBER}
+    assert {plan.fields[0].codec.fast for plan in plans} == set(Fast) - only_in_json
 
 
 def test_utf8_is_as_strict_as_pythons():
@@ -117,7 +148,7 @@ def test_narrow_and_wide_tables(width):
 
 
 def test_nothing_stays_allocated():
-    scripts = [random_script(Random(seed), damage=0.1) for seed in range(30)]
+    scripts = [random_script(Random(seed), damage=0.1, any_outputs=seed % 2 == 0) for seed in range(30)]
     blocks = []
     for _ in range(6):
         for script in scripts:
@@ -157,25 +188,31 @@ def test_ordinary_rows_need_no_python(binary, plugin, profile, monkeypatch):
     as_text = frozenset() if binary else frozenset(column.name for column in table)
     plan = plan_for(table, ("c0",), profile=profile, text_columns=as_text)
     row = tuple(KINDS[column.type_name].datum(Random(2), binary) for column in table)
-    for field in plan.fields:
-        field.codec = replace(
-            field.codec, decode=lambda _, name=field.column: pytest.fail(f"{name} was slow")
-        )
+    others = route_for(
+        plan, *(with_modes(one | {"name": f"o{n}"}, profile, n) for n, one in enumerate(STYLES))
+    )
+    for fields in (plan, *(output.encoder.events.fields for output in others.outputs)):
+        for field in fields.fields:
+            field.codec = replace(
+                field.codec, decode=lambda _, name=field.column: pytest.fail(f"{name} was slow")
+            )
     monkeypatch.setattr(twin, "decode_frame", lambda *_: pytest.fail("a frame went to the twin"))
-    key = (row[0], *[None] * 9)
-    changes = [Change(1, 1, row), Update(1, 2, (*row[:-1], UNCHANGED), key), Update(1, 3, row, row, True)]
+    monkeypatch.setattr(twin, "decode_row", lambda *_: pytest.fail("a row went to the twin"))
+    key, toasted = (row[0], *[None] * 9), (*row[:2], UNCHANGED, *row[3:])
+    changes = [Change(1, 1, row), Update(1, 2, toasted, key), Update(1, 3, row, row, True)]
     stream = frames([BEGIN, *changes, Change(1, 4, None, key), Commit(1000, 1048, 7)], plugin)
 
     writer, route = RecordWriter(), avro_route(plan)
+    route = replace(route, outputs=route.outputs + others.outputs)
     transcoder = _compiled.CompiledTranscoder(writer, plugin, "utf-8")
     transcoder.bind(1, route)
     assert transcoder.feed(stream, 0, 5) == len(stream)
     writer.transactions.at_snapshot(2000, 5)
     transcoder.write_copy_rows(route, [copy_row(row)], "true", 5)
 
-    (batch,) = writer.buffer.drain()
-    assert batch.operations == {"c": 1, "u": 2, "d": 1, "r": 1}
-    assert transcoder.copy_keys(route, [copy_row(row)]) == batch.keys[:1]
+    batches = writer.buffer.drain()
+    assert [batch.operations for batch in batches] == [{"c": 1, "u": 2, "d": 1, "r": 1}] * len(route.outputs)
+    assert transcoder.copy_keys(route, [copy_row(row)]) == batches[0].keys[:1]
 
 
 @pytest.mark.parametrize(

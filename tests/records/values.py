@@ -86,7 +86,9 @@ def _integer(size: int, signed: bool = True) -> Maker:
 def _float(code: str, digits: int) -> Maker:
     def make(rng: Random, _: str) -> tuple[bytes, bytes]:
         edge = rng.choice([0.0, -0.0, 1e-45, 5e-324, 1 / 3, 1e15, float("inf"), float("-inf"), float("nan")])
-        raw = rng.choice([struct.pack(code, edge), rng.randbytes(struct.calcsize(code))])
+        short = rng.choice([1, -1, 25, rng.randrange(10**6)]) * 10.0 ** rng.randint(-9, 9)
+        number = rng.choice([edge, short, 2.0 ** rng.randint(-120, 120)])
+        raw = rng.choice([struct.pack(code, number), rng.randbytes(struct.calcsize(code))])
         text = f"{struct.unpack(code, raw)[0]:.{digits}g}"
         return text.replace("inf", "Infinity").replace("nan", "NaN").encode(), raw
 
@@ -107,7 +109,8 @@ def _numeric(precision: int, scales: range) -> Maker:
 
 def _text(prefix: bytes = b"") -> Maker:
     def make(rng: Random, encoding: str) -> tuple[bytes, bytes]:
-        alphabet = rng.choice(['ab "\\', "aé", "a" * 30 + "é名😀\ud7ff\U0010ffff"])
+        controls = "a" * 40 + "/\x7f\u2028" + "".join(map(chr, range(1, 33)))
+        alphabet = rng.choice(['ab "\\', "aé", controls, "a" * 30 + "é名😀\ud7ff\U0010ffff"])
         text = "".join(rng.choices(alphabet, k=rng.choice([0, 1, 7, 8, 33, 70, 200])))
         data = text.encode(encoding, "ignore")
         return data, prefix + data

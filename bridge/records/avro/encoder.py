@@ -25,7 +25,7 @@ def _with_tombstone(delete: Record) -> list[Record]:
 
 
 class AvroEncoder:
-    """The `Encoder` that follows a `RowPlan`. The compiled transcoder can follow the same plan by itself."""
+    """The `Encoder` that follows a `RowPlan`."""
 
     def __init__(self, plan: RowPlan, *, skips_truncates: bool = False) -> None:
         self.plan = plan
@@ -75,11 +75,16 @@ class AvroEncoder:
     def _record(
         self, operation: str, key: bytes | None, before: Image | None, after: Image | None, stamp: Stamp
     ) -> Record:
-        value = {
+        value = self.envelope(operation, before, after, stamp)
+        return Record(operation, key, self.plan.value_encoder.encode(value))
+
+    def envelope(
+        self, operation: str, before: Image | None, after: Image | None, stamp: Stamp
+    ) -> dict[str, object]:
+        return {
             **envelope.images(before, after),
             "source": envelope.source_block(self.plan.options, self.plan.table, stamp),
             "transaction": envelope.transaction_block(stamp),
             "op": operation,
             **envelope.times(stamp.now_us),
         }
-        return Record(operation, key, self.plan.value_encoder.encode(value))

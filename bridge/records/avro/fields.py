@@ -1,10 +1,8 @@
 """What one cell of a row becomes in a record's image or key."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from bridge.events import Cell, Datum
-from bridge.records.avro.writer import AvroWriter
 from bridge.records.types.codec import Codec, Overflow
 
 
@@ -48,21 +46,3 @@ class Field:
         if value.stand_in is None:
             raise ValueError("it is part of the message key, whose Avro type cannot hold it")
         return value.stand_in
-
-    # The compiled transcoder encodes single fields with these.
-
-    @cached_property
-    def encoder(self) -> AvroWriter:
-        return AvroWriter(self.codec.schema)
-
-    @cached_property
-    def key_encoder(self) -> AvroWriter:
-        return AvroWriter(self.codec.key_schema)
-
-    @cached_property
-    def encoded_filler(self) -> bytes:
-        return self.encoder.encode(self.codec.filler)
-
-    @cached_property
-    def encoded_placeholder(self) -> bytes:
-        return self.encoder.encode(self.codec.placeholder)

@@ -86,8 +86,6 @@ class RowPlan(RowFields):
         self.partitions = partitions
         self.key_header = b"" if key_schema_id is None else header(key_schema_id)
         self.value_header = header(value_schema_id)
-        # The compiled transcoder keeps its own form of the plan here.
-        self.compiled: object = None
 
     @cached_property
     def key_encoder(self) -> AvroWriter:

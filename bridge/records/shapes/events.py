@@ -83,13 +83,13 @@ class TableEvents:
         if operation in skipped:
             return []
         before = None if old is None or key_only else self._image(old)
-        return [self._event(operation, self.key(new), before, self._image(new), stamp)]
+        return [self.event(operation, self.key(new), before, self._image(new), stamp)]
 
     def of_snapshot_row(self, row: Row, stamp: Stamp) -> list[Event]:
-        return [self._event("r", self.key(row), None, self._image(row), stamp)]
+        return [self.event("r", self.key(row), None, self._image(row), stamp)]
 
     def of_truncate(self, stamp: Stamp) -> list[Event]:
-        return [] if "t" in self.output.skip_operations else [self._event("t", None, None, None, stamp)]
+        return [] if "t" in self.output.skip_operations else [self.event("t", None, None, None, stamp)]
 
     def key(self, row: Row, *, key_only: bool = False) -> Values | None:
         key = rows.key_values(self.fields, row, key_only=key_only)
@@ -99,7 +99,7 @@ class TableEvents:
 
     def _delete(self, old: Row, key_only: bool, stamp: Stamp) -> Event:
         key, before = self.key(old, key_only=key_only), self._image(old, key_only=key_only)
-        return self._event("d", key, before, None, stamp, key_only=key_only)
+        return self.event("d", key, before, None, stamp, key_only=key_only)
 
     def _key_change(self, old: Row, new: Row, key_only: bool, stamp: Stamp) -> list[Event]:
         delete, new_key = self._delete(old, key_only, stamp), self.key(new)
@@ -111,7 +111,7 @@ class TableEvents:
             after = self._image(new)
             # A reader must fetch the values that PostgreSQL left out from the row under the old key.
             before = delete.before if after.unchanged and self.has_additions else None
-            create = self._event("c", new_key, before, after, stamp, key_only=key_only and before is not None)
+            create = self.event("c", new_key, before, after, stamp, key_only=key_only and before is not None)
             events.append(create._replace(other_key=delete.key))
         return events
 
@@ -122,7 +122,7 @@ class TableEvents:
                 image.values[name] = default
         return image
 
-    def _event(
+    def event(
         self,
         operation: str,
         key: Values | None,

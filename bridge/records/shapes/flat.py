@@ -41,7 +41,7 @@ class FlatShape:
         self._headers = added_fields(events, flat.add_headers, flat.header_prefix)
         fields = flat_fields(events, self._added)
         self._by_source = {field.source: field for field in fields}
-        self._moves = [(field.described["name"], field.source, field.mask) for field in fields]
+        self.moves = [(field.described["name"], field.source, field.mask) for field in fields]
         self._tombstones = output.tombstones and self._deletes.keeps_tombstone
         self._tombstone_headers = tuple((added.name, b"d") for added in self._headers if added.field == "op")
         self.key_form = addressing.key_form
@@ -79,7 +79,7 @@ class FlatShape:
             values[added.name] = added.value(event.envelope)
         return {
             name: values[source] if mask is None or values[source] is None else mask
-            for name, source, mask in self._moves
+            for name, source, mask in self.moves
         }
 
     def _mark_losses(self, row: Values, image: Image) -> DraftHeaders:

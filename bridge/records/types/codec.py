@@ -110,6 +110,10 @@ class Fast(IntEnum):
     BASE64 = 29
     BASE64_URL_SAFE = 30
     HEX = 31
+    # As INT8, to a string.
+    INT8_TEXT = 32
+    # Values as for DECIMAL, to a JSON number with `scale` places. Only a template chooses it.
+    DECIMAL_NUMBER = 33
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,7 @@ def money(_: PgType, modes: Modes) -> Conversion:
 def _marked(precise: Conversion, modes: Modes) -> Conversion:
     if modes.decimal == "precise":
         return precise
-    # The compiled conversion would write base64.
-    return replace(precise, schema=precise.schema | {connect.JSON_NUMBER: True}, fast=Fast.NONE)
+    return replace(precise, schema=precise.schema | {connect.JSON_NUMBER: True})
 
 
 def _money_as_numeric(text: str) -> str:

@@ -27,7 +27,7 @@ def numeric(pg_type: PgType, _: Modes) -> Conversion:
 
 
 def int8(_: PgType, modes: Modes) -> Conversion:
-    return TEXT if modes.bigint == "string" else conversion.INT8
+    return replace(TEXT, fast=Fast.INT8_TEXT) if modes.bigint == "string" else conversion.INT8
 
 
 def _decimal_schema(precision: int, scale: int) -> dict[str, object]:
