@@ -1,14 +1,15 @@
 """A PostgreSQL server that is ready for logical replication."""
 
 import functools
+import os
 import secrets
 import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 from bridge.errors import SetupError
 from bridge.local.stack.account import server_account
@@ -142,6 +143,11 @@ class PostgresServer(Server):
             raise SetupError(f"{program} failed: {' '.join(done.stderr.split())[:400]}")
         return done.stdout
 
+    def become_psql(self, arguments: Sequence[str]) -> NoReturn:
+        """Replace this process with the server's own psql, logged in. It keeps the user's locale and files."""
+        psql = str(self.bin / "psql")
+        os.execve(psql, [psql, *arguments], self.binaries.environment | self._login())
+
     def copy_from(self, primary: "PostgresServer", *options: str) -> None:
         """Take the data from a base backup. Pass "--write-recovery-conf" to make a standby."""
         self._remembered("password", lambda: primary.password)
@@ -162,8 +168,10 @@ class PostgresServer(Server):
         return self.binaries.environment | {"HOME": str(self.home), "LC_ALL": "C"}
 
     def _client_environment(self) -> dict[str, str]:
-        login = {"PGHOST": HOST, "PGPORT": str(self.port), "PGUSER": SUPERUSER, "PGPASSWORD": self.password}
-        return self._environment() | login
+        return self._environment() | self._login()
+
+    def _login(self) -> dict[str, str]:
+        return {"PGHOST": HOST, "PGPORT": str(self.port), "PGUSER": SUPERUSER, "PGPASSWORD": self.password}
 
     def _forget(self) -> None:
         super()._forget()
