@@ -11,9 +11,10 @@ SCHEMA_PUBLICATIONS = 150000
 _GENERATED_COLUMNS = 180000
 
 # The relation and its ancestors, with the version of the row that ties each to its parent.
+# UNION ends the walk where an old snapshot shows a circle.
 _LINEAGE = """WITH RECURSIVE lineage(id, tie) AS (
         SELECT {relation}::oid, NULL::text
-        UNION ALL
+        UNION
         SELECT up.* FROM lineage CROSS JOIN LATERAL (
             SELECT inhparent, xmin::text FROM pg_inherits
             WHERE inhrelid = lineage.id AND (SELECT relispartition FROM pg_class WHERE oid = lineage.id)

@@ -15,6 +15,8 @@ from tests.differential.schedule import SESSIONS
 
 # The bridge locks a table while it describes it or reads a chunk. Longer than this is a fault.
 _BRIDGE_PATIENCE_SECONDS = 10
+# No statement of a schedule takes a second. One that neither ends nor waits is cancelled, and so differs.
+_RUNAWAY_SECONDS = 120
 _BLOCKERS = """
     SELECT pg_blocking_pids(pid), extract(epoch FROM clock_timestamp() - waitstart)::float8
     FROM pg_locks WHERE pid = %s AND NOT granted
@@ -110,6 +112,7 @@ class Sessions:
     def _outcome(self, name, first_look=0.01):
         """None if the statement waits for another session."""
         pid, pause, behind_bridge = self.connections[name].info.backend_pid, first_look, False
+        deadline = time.monotonic() + _RUNAWAY_SECONDS
         while not (outcome := self._read(name, pause)):
             pause = min(2 * pause + 0.005, 0.06)
             blockers, seconds = self.observer.execute(_BLOCKERS, [pid]).fetchone() or ([], None)
@@ -120,6 +123,8 @@ class Sessions:
                 behind_bridge = True
                 if (seconds or 0) > _BRIDGE_PATIENCE_SECONDS:
                     raise WaitedForBridge(self._doing(blockers))
+            elif time.monotonic() > deadline:
+                self.observer.execute("SELECT pg_cancel_backend(%s)", [pid])
         self.waits_for_bridge += behind_bridge
         return outcome
 

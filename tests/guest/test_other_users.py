@@ -129,6 +129,50 @@ def test_a_key_is_dropped_under_a_snapshot_older_than_the_enrolment(bridge):
     assert {table["state"] for table in bridge.status()["tables"]} == {"refused"}
 
 
+@pytest.mark.parametrize(
+    ("kind", "link", "unlink"),
+    [
+        ("", "ALTER TABLE {1} INHERIT {0}", "ALTER TABLE {1} NO INHERIT {0}"),
+        (
+            "PARTITION BY LIST (id)",
+            "ALTER TABLE {0} ATTACH PARTITION {1} FOR VALUES IN (1)",
+            "ALTER TABLE {0} DETACH PARTITION {1}",
+        ),
+    ],
+    ids=["inheritance", "partitions"],
+)
+def test_parent_and_child_change_places_under_an_old_snapshot(bridge, kind, link, unlink):
+    bridge.configure(postgres={"include_children": ["*.*"]})
+    bridge.sql(*(f"CREATE TABLE {name} (id int PRIMARY KEY) {kind}" for name in "ab"), link.format("a", "b"))
+    if kind:
+        bridge.sql("CREATE TABLE of_a PARTITION OF a DEFAULT")
+    bridge.catch_up()
+    with bridge.connect(options="-c statement_timeout=30s") as old:
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        bridge.sql(unlink.format("a", "b"))
+        old.execute(link.format("b", "a"))
+        old.execute("ALTER TABLE b ADD n int; INSERT INTO a VALUES (1, 1); COMMIT")
+    bridge.catch_up()
+    bridge.catch_up()
+    assert bridge.table_status("b")["state"] == "streaming"
+    bridge.assert_replica_equals_source("b")
+    assert bridge.source_rows("b") == [{"id": 1, "n": 1}]
+
+
+@pytest.mark.parametrize("altered", ["parent", "child"])
+def test_a_family_is_altered_under_a_snapshot_older_than_its_child(bridge, altered):
+    bridge.sql("CREATE TABLE parent (id int PRIMARY KEY)")
+    bridge.catch_up()
+    with bridge.connect() as old:
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        bridge.sql("CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent)")
+        old.execute(f"ALTER TABLE {altered} ADD n int; INSERT INTO child VALUES (1, 1); COMMIT")
+    bridge.catch_up()
+    bridge.catch_up()
+    assert bridge.table_status("child")["state"] == "streaming"
+    bridge.assert_replica_equals_source("child")
+
+
 def test_the_statements_that_postgresql_does_not_let_through(bridge, plugin):
     """docs/reference/postgres.md lists them, with the ways round that are tried here."""
     bridge.sql(

@@ -8,7 +8,8 @@ WITH RECURSIVE tree(oid, lineage) AS (
     SELECT i.inhrelid, CASE WHEN below.relispartition THEN tree.lineage END || i.inhrelid
     FROM tree CROSS JOIN LATERAL (SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid OFFSET 0) i
     CROSS JOIN LATERAL (SELECT relispartition, relpersistence FROM pg_class WHERE oid = i.inhrelid OFFSET 0) below
-    WHERE below.relispartition OR (below.relpersistence <> 't' AND @with_children@)
+    WHERE (below.relispartition OR (below.relpersistence <> 't' AND @with_children@))
+      AND i.inhrelid <> ALL (tree.lineage)
 ), relations AS (
     SELECT r.*, tree.lineage, own.identity,
            (SELECT nspname FROM pg_namespace WHERE oid = r.relnamespace) AS nspname,

@@ -1,6 +1,7 @@
 -- Questions about the catalog. None of them takes a lock on a table.
 
 -- Under REPEATABLE READ and SERIALIZABLE, queries show the catalog as it was when the transaction began.
+-- An undone link may then stand beside the transaction's own link the other way: no walk may follow that circle.
 CREATE OR REPLACE FUNCTION walbridge.has_old_snapshot() RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT pg_catalog.current_setting('transaction_isolation') NOT LIKE 'read %'
 $$;
@@ -69,9 +70,11 @@ BEGIN
         RETURN walbridge.root_of(relation);
     END IF;
     RETURN coalesce((
-        WITH RECURSIVE up(id, step) AS (
-            SELECT relation, 0 UNION ALL SELECT inhparent, step + 1 FROM up JOIN pg_inherits ON inhrelid = id
-        ) SELECT id FROM up WHERE walbridge.includes_children(bridge, id) ORDER BY step DESC LIMIT 1
+        WITH RECURSIVE up(id, below) AS (
+            SELECT relation, '{}'::oid[]
+            UNION ALL
+            SELECT inhparent, below || id FROM up JOIN pg_inherits ON inhrelid = id WHERE inhparent <> ALL (below)
+        ) SELECT id FROM up WHERE walbridge.includes_children(bridge, id) ORDER BY cardinality(below) DESC LIMIT 1
     ), walbridge.root_of(relation));
 END $$;
 
@@ -108,7 +111,8 @@ CREATE OR REPLACE FUNCTION walbridge.is_any_outdated(relations oid[]) RETURNS bo
 BEGIN
     RETURN EXISTS (
         SELECT FROM unnest(relations) id
-        WHERE NOT EXISTS (SELECT FROM pg_class WHERE oid = id OFFSET 0) OR EXISTS (
+        -- A table made since shows in pg_class once this transaction has altered it. Its system columns never show.
+        WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = id AND attnum = -1 OFFSET 0) OR EXISTS (
             SELECT FROM (SELECT xmax AS remover FROM pg_class WHERE oid = id
                          UNION ALL SELECT xmax FROM pg_attribute WHERE attrelid = id
                          UNION ALL SELECT xmax FROM pg_index WHERE indrelid = id) versions

@@ -63,7 +63,9 @@ BEGIN
         END IF;
     END LOOP;
     IF interrupted THEN
-        PERFORM walbridge.tell(bridge, 'unknown', json_build_object('id', root::int8));
+        -- One that has just been attached is still a table of its own to the bridge.
+        PERFORM walbridge.tell(bridge, 'unknown', json_build_object('id', id::int8))
+        FROM (SELECT root UNION SELECT id FROM unnest(relations) id WHERE walbridge.is_table(id)) tables(id);
     END IF;
 END $$;
 
@@ -144,15 +146,20 @@ LANGUAGE plpgsql AS $$
 DECLARE
     relation oid;
     class record;
-    followers oid[];
+    locked oid[];
+    -- Followers join the list, each once.
+    given int := cardinality(named);
+    done int := 0;
 BEGIN
-    FOREACH relation IN ARRAY named LOOP
+    WHILE done < cardinality(named) LOOP
+        done := done + 1;
+        relation := named[done];
         CONTINUE WHEN walbridge.root_of(relation) <> relation AND walbridge.root_of(relation) = ANY (named);
         CONTINUE WHEN is_new AND walbridge.is_unwanted(relation);
         -- With an old snapshot, a table may show twice or not at all.
         SELECT relkind, reltype, relhassubclass INTO class FROM pg_class WHERE oid = relation;
         IF class.relkind = 'p' AND NOT is_new OR class.relkind IS NULL AND walbridge.is_table(relation) THEN
-            PERFORM walbridge.report_partitioned(relation, may_move AND class.relkind IS NOT NULL);
+            PERFORM walbridge.report_partitioned(relation, may_move AND done <= given AND class.relkind IS NOT NULL);
         ELSIF class.relkind IN ('r', 'p') OR class.relkind = 'f' AND walbridge.root_of(relation) <> relation THEN
             PERFORM walbridge.report_to_all(relation, ARRAY[relation]);
         END IF;
@@ -162,14 +169,18 @@ BEGIN
                    AND refobjid = ANY (ARRAY[class.reltype, (SELECT typarray FROM pg_type WHERE oid = class.reltype)])) THEN
             PERFORM walbridge.report_types(ARRAY[class.reltype]);
         END IF;
-        IF class.relkind = 'c' OR class.relkind IN ('r', 'f') AND class.relhassubclass THEN
-            followers := ARRAY(
+        IF class.relkind = 'c' OR class.relkind IN ('r', 'f') AND class.relhassubclass
+           OR class.relkind IS DISTINCT FROM 'p' AND walbridge.has_old_snapshot() THEN
+            locked := (walbridge.own_locks()).against_ddl;
+            named := named || ARRAY(
                 (SELECT inhrelid FROM pg_inherits WHERE inhparent = relation
                  UNION SELECT objid FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid = class.reltype
-                       AND classid = 'pg_class'::regclass AND objsubid = 0 AND deptype = 'n')
-                INTERSECT SELECT unnest((walbridge.own_locks()).against_ddl)
+                       AND classid = 'pg_class'::regclass AND objsubid = 0 AND deptype = 'n'
+                 -- An old snapshot hides a link that was made since.
+                 UNION SELECT id FROM unnest(locked) id
+                       WHERE walbridge.has_old_snapshot() AND walbridge.is_table(id) AND walbridge.is_any_outdated(ARRAY[id]))
+                INTERSECT SELECT unnest(locked)
                 EXCEPT SELECT unnest(named));
-            PERFORM walbridge.report_relations(followers, false, false);
         END IF;
     END LOOP;
 END $$;
