@@ -12,6 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from tests.campaign.checker import KINDS
+from tests.campaign.faults import MIRROR_WEIGHTS, WEIGHTS, name_of
 from tests.campaign.run import run_campaign, run_outage
 
 PLUGINS = ("pglogical", "pgoutput")
@@ -25,12 +26,19 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="draws the faults and the writes (default: 1)")
     parser.add_argument("--plugin", choices=PLUGINS, help="default: both, in turn")
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop injecting after this long")
+    parser.add_argument("--mirror", action="store_true", help="run the Iceberg mirror too, and check it")
+    kinds = [name_of(fault) for fault in WEIGHTS | MIRROR_WEIGHTS]
+    parser.add_argument(
+        "--only", nargs="+", choices=kinds, default=(), metavar="FAULT", help=", ".join(kinds)
+    )
     parser.add_argument(
         "--kafka-outage", type=float, metavar="SECONDS", help="in place of faults: memory while Kafka is down"
     )
     options = parser.parse_args()
     if options.faults < 1 or (options.kafka_outage is not None and options.kafka_outage <= 0):
         parser.error("--faults and --kafka-outage must be above zero")
+    if not options.mirror and set(options.only) & set(map(name_of, MIRROR_WEIGHTS)):
+        parser.error("a fault of the mirror needs --mirror")
     # So that the servers are stopped on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, started = Path(tempfile.mkdtemp(prefix="walbridge-campaign-")), time.monotonic()
@@ -39,7 +47,8 @@ def main():
     if options.kafka_outage:
         report = run_outage(folder, options.kafka_outage, options.seed, plugins[0], say)
     else:
-        report = run_campaign(folder, options.faults, options.seed, plugins, say, options.minutes * 60)
+        seconds, choice = options.minutes * 60, {"mirror": options.mirror, "only": options.only}
+        report = run_campaign(folder, options.faults, options.seed, plugins, say, seconds, **choice)
     show(report, time.monotonic() - started)
     if report.findings:
         sys.exit(1)

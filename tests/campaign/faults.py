@@ -1,7 +1,14 @@
 """The faults. Each method returns whether it hit a running system; one that did not is not counted."""
 
+import os
 import signal
+import socket
+import threading
 import time
+
+from tests.support.kafka_proxy import ADD_PARTITIONS, END_TXN, PRODUCE
+
+_TRANSACTIONAL_REQUESTS = (ADD_PARTITIONS, PRODUCE, END_TXN)
 
 
 class Faults:
@@ -65,6 +72,31 @@ class Faults:
     def kill_partition_leader(self):
         return self._kill_leader_of(lambda topic: topic.startswith(self._rig.bridge.name))
 
+    def freeze_broker(self):
+        """It wakes once the bridge has committed without it, and still takes itself for a leader."""
+        if (broker := self._leader_of(self._is_in_every_commit)) is None:
+            return False
+        os.kill(broker.pid, signal.SIGSTOP)
+        try:
+            self._rig.wait_for_progress()
+        finally:
+            os.kill(broker.pid, signal.SIGCONT)
+        return True
+
+    def isolate_broker(self):
+        """The bridge still reaches it, and it takes records that the others will never have."""
+        if (broker := self._leader_of(self._is_in_every_commit)) is None:
+            return False
+        with self._servers.broker_network.isolating(broker):
+            self._rig.wait_for_progress()
+        return True
+
+    def kill_mirror(self):
+        if not self._rig.mirror.is_at_work():
+            return False
+        self._rig.mirror.replace()
+        return True
+
     def kill_registry(self):
         """It stays away until the bridge has needed it."""
         leader = self._rig.instances[self._rig.leader()]
@@ -92,6 +124,33 @@ class Faults:
         """The brokers act on a request, a commit for example, and the bridge never hears of it."""
         return self._silence(self._servers.kafka_proxies, requests=False)
 
+    def deliver_request_late(self):
+        """A request of the bridge is held up, and reaches its broker in the middle of a later transaction."""
+        api, disconnects = self._chance.choice(_TRANSACTIONAL_REQUESTS), self._chance.random() < 0.7
+        held, first, is_due = [], threading.Lock(), threading.Event()
+
+        def hold_or_release(link, chunk):
+            # A request starts with its length and its kind.
+            kind = int.from_bytes(chunk[4:6])
+            if kind == api and first.acquire(blocking=False):
+                link.flowing.clear()
+                held.append(link)
+                if disconnects:
+                    # The client then repeats it at once, in the same epoch.
+                    link.client.shutdown(socket.SHUT_RDWR)
+            elif kind == PRODUCE and is_due.is_set():
+                held[0].flowing.set()
+
+        for proxy in self._servers.kafka_proxies:
+            proxy.on_bytes = hold_or_release
+        self._rig.wait(lambda: held, "a request to hold up")
+        self._rig.wait_for_progress()
+        is_due.set()
+        self._rig.wait(held[0].flowing.is_set, "a later transaction")
+        for proxy in self._servers.kafka_proxies:
+            proxy.on_bytes = lambda link, chunk: None
+        return True
+
     def _silence(self, proxies, *, requests):
         if not sum(proxy.silence(requests=requests) for proxy in proxies):
             return False
@@ -102,16 +161,22 @@ class Faults:
 
     def _kill_leader_of(self, wanted):
         """The broker starts again in the background, while other faults go on."""
+        if (broker := self._leader_of(wanted)) is None:
+            return False
+        broker.kill()
+        broker.launch()
+        return True
+
+    def _leader_of(self, wanted):
+        """A broker that leads a partition of such a topic. None while a replica is out of sync."""
         topics = self._servers.partitions() or {}
         leaders = [
             one.leader for name, some in topics.items() if wanted(name) for one in some if one.leader > 0
         ]
-        if not leaders:
-            return False
-        broker = self._servers.kafka.brokers[self._chance.choice(leaders) - 1]
-        broker.kill()
-        broker.launch()
-        return True
+        return self._servers.kafka.brokers[self._chance.choice(leaders) - 1] if leaders else None
+
+    def _is_in_every_commit(self, topic):
+        return topic in ("__transaction_state", f"{self._rig.bridge.name}.commits")
 
     def _replace(self, role):
         self._rig.instances[role].kill()
@@ -141,4 +206,12 @@ WEIGHTS = {
     Faults.black_hole_postgres: 2,
     Faults.black_hole_kafka: 2,
     Faults.lose_kafka_replies: 2,
+    Faults.freeze_broker: 2,
+    Faults.isolate_broker: 2,
+    Faults.deliver_request_late: 6,
 }
+MIRROR_WEIGHTS = {Faults.kill_mirror: 1}
+
+
+def name_of(fault):
+    return fault.__name__.replace("_", " ")

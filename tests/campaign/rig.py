@@ -16,6 +16,7 @@ from bridge.local.stack import KafkaCluster, Stack
 from bridge.runtime import admin
 from bridge.runtime.snapshots import send_requests, snapshot_requests
 from tests.campaign import evidence, outputs, trouble, workload
+from tests.campaign.partitions import BrokerNetwork, proxy_before
 from tests.support.bridge import Bridge
 from tests.support.proxy import Proxy
 from tests.support.stack import TEST_SETTINGS, new_database
@@ -32,23 +33,27 @@ _QUICK_FAILOVER = {"broker.heartbeat.interval.ms": 400, "broker.session.timeout.
 
 
 class Servers:
-    """Only the bridge goes through the proxies."""
+    """Only the bridge, and the brokers among themselves, go through proxies."""
 
     def __init__(self, folder, brokers):
         self.folder = folder
         self._stack = stack = Stack(folder / "stack")
         stack.postgres.settings |= TEST_SETTINGS
         stack.kafka = KafkaCluster(
-            stack.kafka.folder, brokers, _QUICK_FAILOVER, listeners={"PROXY": "PLAINTEXT"}
+            stack.kafka.folder,
+            brokers,
+            _QUICK_FAILOVER,
+            listeners={"PROXY": "PLAINTEXT", "PEERS": "PLAINTEXT"},
         )
         self.postgres, self.kafka, self.registry = stack.postgres, stack.kafka, stack.registry
         self.postgres_proxy = Proxy(self.postgres.port)
+        self.broker_network = BrokerNetwork(self.kafka)
         self.kafka_proxies = []
         for broker in self.kafka.brokers:
-            proxy = Proxy(int(broker.address("PROXY").rpartition(":")[2]))
-            broker.properties["advertised.listeners"] = (
-                f"PLAINTEXT://{broker.address()},PROXY://{proxy.address}"
-            )
+            proxy = proxy_before(broker, "PROXY")
+            for_clients = [f"PLAINTEXT://{broker.address()}", f"PROXY://{proxy.address}"]
+            advertised = for_clients + self.broker_network.advertised(broker)
+            broker.properties["advertised.listeners"] = ",".join(advertised)
             self.kafka_proxies.append(proxy)
 
     def __enter__(self):
@@ -59,6 +64,7 @@ class Servers:
         vars(self).pop("_admin", None)
         self.kafka.kill()
         self._stack.down()
+        self.broker_network.close()
         for proxy in (self.postgres_proxy, *self.kafka_proxies):
             proxy.close()
 
@@ -99,6 +105,7 @@ class Rig:
             kafka={"partitions": 3},
         )
         self.instances = {f"{name}_{number}": None for number in range(instances)}
+        self.mirror = None
         self._password = secrets.token_hex(8)
         self._slot = self.bridge.config.slot
         self._observer = None
@@ -135,6 +142,13 @@ class Rig:
         through_proxies = {"WALBRIDGE_POSTGRES__DSN": dsn, "WALBRIDGE_KAFKA__BOOTSTRAP_SERVERS": brokers}
         self.instances[role] = self.bridge.spawn("run", "--standby", env=through_proxies)
 
+    def start_mirror(self):
+        # Here, so that a campaign without it needs no Spark.
+        from tests.campaign.mirror import Mirror
+
+        self.mirror = Mirror(self.bridge)
+        self.wait(self.mirror.is_at_work, "the mirror's first cut")
+
     def leader(self):
         """The role of the instance that streams."""
         query = """SELECT usename FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
@@ -149,6 +163,8 @@ class Rig:
             for process in self.instances.values():
                 if process and not process.running:
                     raise AssertionError(f"the bridge exited by itself:\n{process.output[-2000:]}")
+            if self.mirror and not self.mirror.process.running:
+                raise AssertionError(f"the mirror exited by itself:\n{self.mirror.process.output[-2000:]}")
             return condition()
 
         return wait_for(met, what, _STALL_SECONDS)
@@ -189,6 +205,8 @@ class Rig:
         leader = self.leader()
         for role in sorted(self.instances, key=lambda role: role == leader):
             self.instances[role].wait_for_phase("streaming" if role == leader else "standby").stop()
+        if self.mirror:
+            self.mirror.process.kill()
         return evidence.gather(self.bridge.dsn, self.bridge.kafka, self.bridge.registry, self.bridge.name)
 
     def _ask(self, query, *parameters):

@@ -12,7 +12,7 @@ import psutil
 from bridge.runtime.admin import prepared_state
 from tests.campaign import outputs
 from tests.campaign.checker import Finding, check
-from tests.campaign.faults import WEIGHTS, Faults
+from tests.campaign.faults import MIRROR_WEIGHTS, WEIGHTS, Faults, name_of
 from tests.campaign.rig import SHORT_TIMEOUTS, Rig, Servers
 from tests.campaign.trouble import Trouble
 from tests.campaign.workload import Workload
@@ -54,15 +54,19 @@ class Report:
         return evidence
 
 
-def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
+def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf, *, mirror=False, only=()):
     """In rounds, each with a new database and the next plugin. It ends early at a finding, or after `seconds`."""
+    possible = WEIGHTS | MIRROR_WEIGHTS if mirror else WEIGHTS
+    weights = {fault: weight for fault, weight in possible.items() if not only or name_of(fault) in only}
     report, chance, deadline = Report(), random.Random(seed), time.monotonic() + seconds
     round_size = min(_ROUND_FAULTS, math.ceil(faults / len(plugins)))
     # Every kind comes once before chance takes over, so that a short run misses none.
-    untried = list(WEIGHTS)
+    untried = list(weights)
     with Servers(folder, brokers=3) as servers:
         for goal, plugin in zip(range(round_size, faults + round_size, round_size), cycle(plugins)):
             with Rig.running(servers, plugin, instances=2, settings=SHORT_TIMEOUTS) as rig:
+                if mirror:
+                    rig.start_mirror()
                 request = rig.snapshot_requester()
                 trouble = Trouble(rig.bridge, prepared_state(rig.bridge.config)[0])
                 with Workload(rig.bridge.dsn, chance.random(), request_snapshot=request) as workload:
@@ -70,8 +74,8 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
                     while report.faults < min(goal, faults) and time.monotonic() < deadline:
                         time.sleep(chance.uniform(0, 0.2))
                         trouble.now_and_then(chance)
-                        fault = untried[0] if untried else chance.choices(list(WEIGHTS), WEIGHTS.values())[0]
-                        name, started = fault.__name__.replace("_", " "), time.monotonic()
+                        fault = untried[0] if untried else chance.choices(list(weights), weights.values())[0]
+                        name, started = name_of(fault), time.monotonic()
                         hit = fault(injector)
                         untried = untried[1:] + untried[:1] * (not hit)
                         rig.wait_for_progress()
@@ -84,6 +88,9 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf):
                 trouble.cure()
                 evidence = report.examine(rig, workload)
                 report.findings += trouble.check(evidence.manifests)
+                if mirror:
+                    report.figures["cuts of the mirror"] += rig.mirror.cuts
+                    report.findings += rig.mirror.check(evidence)
             say(f"Checked: {len(report.findings)} findings in {report.figures['changes']:,} changes so far")
             if report.findings or time.monotonic() > deadline:
                 break

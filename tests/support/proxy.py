@@ -1,4 +1,4 @@
-"""A TCP proxy between two loopback ports, whose connections can be cut, silenced or rewritten."""
+"""A TCP proxy between two loopback ports, whose connections can be cut, silenced, stalled or rewritten."""
 
 import contextlib
 import socket
@@ -15,14 +15,20 @@ HOST = "127.0.0.1"
 class _Link:
     """One client's connection. A silenced direction swallows bytes, and does not pass on a close either."""
 
-    def __init__(self, client, server):
+    def __init__(self, client, server, ports):
         self.client, self.server = client, server
+        # The client's and the proxy's.
+        self.ports = ports
         self.passes = {client: True, server: True}
+        # While this is clear, bytes and a close wait in the proxy.
+        self.flowing = threading.Event()
+        self.flowing.set()
 
     def close(self):
         for end in (self.client, self.server):
             with contextlib.suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
+        self.flowing.set()
 
 
 class Proxy:
@@ -32,7 +38,11 @@ class Proxy:
         self.target_port = target_port
         # While this is set, each new connection is closed at once.
         self.refusing = False
+        # Sees each piece that a client sends, before it is passed on.
+        self.on_bytes = lambda link, chunk: None
         self._links = set()
+        self._stalls = None
+        self._stalling = threading.Lock()
         self._listener = socket.create_server((HOST, self.port))
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -56,11 +66,29 @@ class Proxy:
             if not link.passes[link.server]:
                 link.close()
 
+    def stall(self, chosen):
+        """Holds back all that the chosen connections carry, present and new, until `resume`."""
+        with self._stalling:
+            self._stalls = chosen
+            for link in filter(chosen, list(self._links)):
+                link.flowing.clear()
+
+    def resume(self):
+        with self._stalling:
+            self._stalls = None
+            for link in list(self._links):
+                link.flowing.set()
+
     def close(self):
         with contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
         self.cut()
+
+    def _requests(self, link):
+        for chunk in _chunks(link.client):
+            self.on_bytes(link, chunk)
+            yield chunk
 
     def _replies(self, server):
         return _chunks(server)
@@ -71,18 +99,21 @@ class Proxy:
                 threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
 
     def _serve(self, client):
-        with client, socket.socket() as server:
+        with client, socket.socket() as server, contextlib.suppress(OSError):
             if self.refusing or server.connect_ex((HOST, self.target_port)):
                 return
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            link = _Link(client, server)
-            self._links.add(link)
+            link = _Link(client, server, (client.getpeername()[1], self.port))
+            with self._stalling:
+                self._links.add(link)
+                if self._stalls and self._stalls(link):
+                    link.flowing.clear()
             back = threading.Thread(
                 target=_pump, args=(link, self._replies(server), server, client), daemon=True
             )
             back.start()
-            _pump(link, _chunks(client), client, server)
+            _pump(link, self._requests(link), client, server)
             back.join()
             self._links.discard(link)
 
@@ -120,7 +151,9 @@ def _chunks(source):
 def _pump(link, chunks, source, target):
     with contextlib.suppress(OSError):
         for chunk in chunks:
+            link.flowing.wait()
             if link.passes[source]:
                 target.sendall(chunk)
+    link.flowing.wait()
     if link.passes[source]:
         link.close()
