@@ -2,6 +2,7 @@
 
 `*` stands for any run of characters within one part. A part in double quotes is taken exactly; outside
 quotes, ASCII letters match in either case. A pattern with the schema left out means `public`.
+A part between slashes is a regular expression.
 """
 
 import json
@@ -11,6 +12,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from bridge.config.name_expressions import portable
+
+_EXPRESSION = re.compile(r"/([^/]+)/(?=\.|$)")
 _PIECE = re.compile(r'"((?:[^"]|"")+)"|([^".])|(\.)')
 # Joins the parts of a name. The expressions below mean the same to Python and to PostgreSQL.
 _SEPARATOR = "\x01"
@@ -43,6 +47,8 @@ class Pattern:
     parts: tuple[str, ...]
     # The lower-cased schema and table, as a look-up key. Empty if either has a `*`.
     table: str
+    # Whether it can match more than one schema.
+    spans_schemas: bool = False
 
     @classmethod
     def parse(cls, text: str, length: int) -> "Pattern":
@@ -53,6 +59,9 @@ class Pattern:
         position = 0
         text = text.strip()
         while position < len(text):
+            if not parts[-1] and (expression := _EXPRESSION.match(text, position)):
+                parts[-1], names[-1], position = portable(expression[1]), None, expression.end()
+                continue
             piece = _PIECE.match(text, position)
             if piece is None:
                 raise ValueError(f"{text!r} has a double quote that is not closed")
@@ -76,7 +85,7 @@ class Pattern:
             form = "schema.table" if length == 2 else "schema.table.column"
             raise ValueError(f"{text!r} is not of the form {form} (put a name with a dot in double quotes)")
         schema, table = names[:2]
-        return cls(text, tuple(parts), _folded(schema, table) if schema and table else "")
+        return cls(text, tuple(parts), _folded(schema, table) if schema and table else "", schema is None)
 
     @cached_property
     def _compiled(self) -> list[re.Pattern[str]]:

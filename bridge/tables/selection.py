@@ -60,7 +60,7 @@ class Selection:
     @property
     def spans_schemas(self) -> bool:
         """Whether a schema that is made later may have tables to capture."""
-        return any("*" in pattern.parts[0] for pattern in self.tables.patterns)
+        return any(pattern.spans_schemas for pattern in self.tables.patterns)
 
     def is_insert_only(self, table: TableName) -> bool:
         return self.insert_only_tables.matches(*table)

@@ -25,6 +25,12 @@ CASES = [
     ("a?%", ("public", "ab"), False),
     ("café", ("public", "CAFé"), True),
     ("café", ("public", "CAFÉ"), False),
+    (r"/a|b/./t_\d{1,2}/", ("B", "T_12"), True),
+    (r"/a|b/./t_\d{1,2}/", ("ab", "t_12"), False),
+    (r"/t_\d/", ("public", "t_٣"), False),
+    ("/(?!tmp_).*/", ("public", "TMP_a"), False),
+    ("/^[^x]+$/", ("public", "a.é"), True),
+    ("/.*/.t", ("a", "b.t"), False),
 ]
 NAMES = st.text(st.characters(min_codepoint=2, codec="utf-8"), min_size=1, max_size=8)
 
@@ -68,6 +74,12 @@ def test_a_column_pattern_can_be_asked_about_its_table():
 def test_malformed_patterns_are_refused(text, length):
     with pytest.raises(ValueError, match=r"not of the form|not closed"):
         Pattern.parse(text, length)
+
+
+@pytest.mark.parametrize("text", ["/(/", r"/(a)\1/", "/a{256}/", r"/\ba/", "/(?<=a)b/"])
+def test_an_expression_that_postgres_would_read_otherwise_is_refused(text):
+    with pytest.raises(ValueError, match="not a regular expression that patterns allow"):
+        Pattern.parse(text, 2)
 
 
 def test_a_set_finds_what_its_patterns_match():
