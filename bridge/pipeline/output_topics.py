@@ -59,10 +59,11 @@ class OutputTopics:
             output.name, name, topic.partitions if topic else 0, counters, partial(self.admit, output)
         )
 
-    def side_destination(self, output: OutputConfig, topic: str) -> Destination:
+    def side_destination(self, output: OutputConfig, topic: str, *, by_key: bool) -> Destination:
         """For heartbeats, transactions' boundaries or logical messages. One partition keeps those in order."""
-        self._topics.ensure([topic], 1)
-        return Destination(output.name, topic, 1, self._counters(output, None, topic))
+        self._topics.ensure([topic], None if by_key else 1)
+        partitions = self._topics.facts(topic).topic.partitions if by_key else 1
+        return Destination(output.name, topic, partitions, self._counters(output, None, topic))
 
     def event_destination(self, output: OutputConfig) -> Destination:
         """For logical messages that hold an outbox's events."""

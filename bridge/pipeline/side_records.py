@@ -80,6 +80,8 @@ class SideRecords:
             options = options_for(output, self._schemas.options)
             topic = side_topics(options.name, output)[kind]
             register = partial(self._schemas.others.register, output, None)
-            to = self._topics.side_destination(output, topic)
+            # As Debezium places them. It hashes a boundary's key too, which only loses their order.
+            by_key = output.profile == "debezium" and kind == "messages"
+            to = self._topics.side_destination(output, topic, by_key=by_key)
             self._sides[output.name, kind] = to, SideEncoder(output, options, register, topic)
         return self._sides[output.name, kind]

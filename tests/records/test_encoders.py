@@ -81,6 +81,7 @@ def operations(shaping):
         ({"skip_operations": "t"}, "cud-cd-r"),
         ({"skip_operations": "d"}, "cuctr"),
         ({"skip_operations": "c,u"}, "d-d-tr"),
+        ({"skip_operations": "u", "profile": "debezium"}, "cd-tr"),
     ],
 )
 def test_tombstones_and_skipped_operations(encoding, keys, expected):

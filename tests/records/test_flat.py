@@ -75,7 +75,7 @@ def test_added_fields_and_headers():
     )
     moved = ("__debezium.newkey", b'{"id":2}')
     assert delete.headers == [moved, ("h.op", b"d"), ("h.lsn", b"900"), ("h.xmin", None)]
-    assert tombstone.headers == [moved, ("h.op", b"d")]
+    assert tombstone.headers == [*delete.headers, ("h.op", b"d")]
 
 
 def test_the_avro_schema_is_the_one_that_confluents_converter_writes():

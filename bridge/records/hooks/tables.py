@@ -27,7 +27,7 @@ class ShapedRows:
         if change.old is not None and change.new is not None:
             new, key_only = rows.completed(change.new, change.old), not change.old_is_whole
             if rows.identity_changed(self._events.fields, change.old, new, key_only=key_only):
-                operations = {"d", "c"}
+                operations = {"u"} if self._events.skips_key_changes else {"d", "c"}
         return None if operations.issubset(self._events.output.skip_operations) else change
 
     def change(self, change: Change, stamp: Stamp) -> list[Draft]:

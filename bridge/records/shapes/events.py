@@ -71,6 +71,11 @@ class TableEvents:
             if output.null_as_default and (default := default_of(field.codec.value_schema)) is not None
         }
 
+    @property
+    def skips_key_changes(self) -> bool:
+        """Debezium skips an update before it looks at its key."""
+        return self.output.profile == "debezium" and "u" in self.output.skip_operations
+
     def of_change(self, change: Change, stamp: Stamp) -> list[Event]:
         """One event, or a delete and a create where the row gets another key, less those that are skipped."""
         old, key_only, skipped = change.old, not change.old_is_whole, self.output.skip_operations
@@ -78,7 +83,7 @@ class TableEvents:
             return [] if old is None or "d" in skipped else [self._delete(old, key_only, stamp)]
         new = rows.completed(change.new, old)
         if old is not None and rows.identity_changed(self.fields, old, new, key_only=key_only):
-            return self._key_change(old, new, key_only, stamp)
+            return [] if self.skips_key_changes else self._key_change(old, new, key_only, stamp)
         operation = "u" if old is not None or isinstance(change, Update) else "c"
         if operation in skipped:
             return []

@@ -57,7 +57,7 @@ class FlatShape:
         addressing = self._addressing
         key, topic = addressing.key(event.key), addressing.topic(event)
         shared = addressing.key_change_headers(event)
-        headers = shared + tuple(
+        headers = added_headers = shared + tuple(
             (added.name, Text(added.schema, added.value(event.envelope))) for added in self._headers
         )
         value: Content = self._null if self._deletes.value == "null" else None
@@ -68,8 +68,9 @@ class FlatShape:
                 headers += self._mark_losses(row, image)
         drafts = [Draft(event.operation, key, value, headers, topic)]
         if is_delete and self._tombstones and key is not None:
-            # Debezium takes a topic from the row, which a tombstone lacks.
-            topic = None if self._events.output.profile == "debezium" else topic
+            if self._events.output.profile == "debezium":
+                # Debezium takes a topic from the row, which a tombstone lacks. The two share their headers.
+                topic, shared = None, added_headers
             drafts.append(Draft(TOMBSTONE, key, None, shared + self._tombstone_headers, topic))
         return drafts
 

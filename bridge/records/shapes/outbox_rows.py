@@ -123,7 +123,7 @@ class OutboxRows:
 
     def _moves_as_in_debezium(self, change: Change, new: Row) -> bool:
         """Debezium makes a delete and a create of an update that changes the key, and routes the create."""
-        if change.old is None or self._output.profile != "debezium":
+        if change.old is None or self._output.profile != "debezium" or self._events.skips_key_changes:
             return False
         new = rows.completed(new, change.old)
         return rows.identity_changed(self._events.fields, change.old, new, key_only=not change.old_is_whole)
