@@ -11,6 +11,7 @@ from bridge.cli import (
     dead_letters,
     demo,
     doctor,
+    importing,
     load,
     mirror,
     run,
@@ -51,6 +52,7 @@ def _options(
 
 app.command()(demo.demo)
 app.command()(setup.init)
+app.command("import")(importing.import_connector)
 app.command()(run.run)
 app.command()(doctor.doctor)
 app.command()(status.status)

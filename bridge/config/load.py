@@ -40,6 +40,10 @@ def load_config(path: str | os.PathLike[str], environment: Mapping[str, str] | N
     _resolve_output_files(settings, file.absolute().parent)
     _resolve_kafka_files(settings, file.absolute().parent)
     _resolve_mirror_files(settings, file.absolute().parent)
+    return validated(settings, file)
+
+
+def validated(settings: dict[str, Any], file: Path | str) -> Config:
     try:
         return Config.model_validate(settings)
     except ValidationError as error:
@@ -154,7 +158,7 @@ def _key_at(location: tuple[int | str, ...]) -> str:
     return ".".join(key)
 
 
-def _explain(error: ValidationError, file: Path) -> ConfigError:
+def _explain(error: ValidationError, file: Path | str) -> ConfigError:
     # A misspelt key also shows as a missing one, and the misspelling is the cause.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     key = _key_at(problem["loc"])

@@ -48,6 +48,9 @@ class Postgres(Section):
     publication: str | None = Field(
         None, description="A publication that someone else maintains. The bridge never alters it."
     )
+    publication_optional: bool = Field(
+        False, description="If `publication` does not exist at `init`, the bridge keeps its own instead."
+    )
     origins: Annotated[Literal["all", "local"], FoldCase] | Words = Field(
         "all",
         description="Whose transactions to forward: `all`, `local`, or a list of replication origins "

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import SecretStr
 
 from bridge.config.keys import secret_forms
-from bridge.config.text import decode, read_text
+from bridge.config.text import decode, read_properties, read_text
 from bridge.errors import ConfigError, Unavailable
 
 log = logging.getLogger(__name__)
@@ -50,9 +50,10 @@ class RenewedSecret(SecretStr, ABC):
 class SecretFile(RenewedSecret):
     """`<key>_file`. While the file is missing or empty, as in the middle of a rewrite, its last text serves."""
 
-    def __init__(self, key: str, file: Path) -> None:
+    def __init__(self, key: str, file: Path, entry: str | None = None) -> None:
+        """With `entry`, the file is Java's .properties, and the secret is that property."""
         super().__init__(key)
-        self._file = file
+        self._file, self._entry = file, entry
         self._text = self._read()
 
     def __len__(self) -> int:
@@ -69,7 +70,12 @@ class SecretFile(RenewedSecret):
 
     def _read(self) -> str:
         try:
-            return _without_nul(read_text(self._file))
+            text = read_text(self._file) if self._entry is None else read_properties(self._file)[self._entry]
+            return _without_nul(text)
+        except KeyError:
+            raise ConfigError(
+                f"{self._key}_file ({self._file}) has no property {self._entry}.", "Correct its `property`."
+            ) from None
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
             raise ConfigError(
@@ -136,6 +142,12 @@ def resolve_secret(table: dict[str, Any], section: str, key: str, folder: Path) 
     secret: RenewedSecret
     if given[0] == f"{key}_command":
         secret = SecretCommand(name, source, folder)
+    elif isinstance(source, dict):
+        if source.keys() != {"path", "property"}:
+            raise ConfigError(
+                f"{name}_file is wrong.", 'Write a path, or { path = "...", property = "..." }.'
+            )
+        secret = SecretFile(name, folder / os.path.expanduser(str(source["path"])), str(source["property"]))
     else:
         secret = SecretFile(name, folder / os.path.expanduser(str(source)))
         _warn_if_odd(name, secret.first_value())

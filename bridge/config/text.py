@@ -5,6 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import javaproperties
+
 from bridge.errors import ConfigError
 
 _MAX_DEPTH = 50
@@ -18,6 +20,11 @@ def decode(data: bytes) -> str:
 
 def read_text(file: Path) -> str:
     return decode(file.read_bytes())
+
+
+def read_properties(file: Path) -> dict[str, str]:
+    """Java's .properties. Raises OSError or ValueError."""
+    return javaproperties.loads(read_text(file))
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:

@@ -29,6 +29,24 @@ def choose_plugin(connection: Connection, config: Config) -> Plugin:
     return PGOUTPUT if publications_of_all_tables(connection) and not _has_notes(connection) else PGLOGICAL
 
 
+def settle_publication(connection: Connection, config: Config) -> Config:
+    """Leaves an optional publication out of the configuration if the bridge has its own, or is about to."""
+    postgres = config.postgres
+    if not (postgres.publication and postgres.publication_optional):
+        return config
+    exists = "EXISTS (SELECT FROM pg_publication WHERE pubname = %s)"
+    # Once there is a slot the choice stands, so that a dropped publication is an error and no silent switch.
+    query = (
+        f"SELECT {exists} OR NOT ({exists} OR EXISTS (SELECT FROM pg_replication_slots WHERE slot_name = %s))"
+    )
+    with explained():
+        has_own = one_value(connection, query, [f"{config.slot}_inserts", postgres.publication, config.slot])
+    if has_own:
+        own = postgres.model_copy(update={"publication": None})
+        connection.config = config = config.model_copy(update={"postgres": own})
+    return config
+
+
 def publications_of_all_tables(connection: Connection) -> list[str]:
     with explained():
         rows = connection.execute("SELECT pubname FROM pg_publication WHERE puballtables ORDER BY 1")

@@ -12,7 +12,12 @@ from bridge.pipeline.commit_writer import CommitWriter
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import check_publication_is_ours, choose_plugin, may_use_trigger
+from bridge.postgres.installation import (
+    check_publication_is_ours,
+    choose_plugin,
+    may_use_trigger,
+    settle_publication,
+)
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
@@ -34,23 +39,23 @@ def initialize(config: Config, handover: Handover | None = None) -> bool:
         slots.check_wal_level(connection)
         checkpoint, _ = read_state(config)
         if checkpoint and checkpoint.phase == "streaming":
-            _check_prepared(config, connection, checkpoint)
+            _check_prepared(settle_publication(connection, config), connection, checkpoint)
             return False
     with open_connections(config, ProcessState(), "give way") as connections:
         if connections.stored.streaming:
             return False
-        startup.set_up(config, LeaderDatabase(connections, handover), connections.stored)
+        startup.set_up(connections.config, LeaderDatabase(connections, handover), connections.stored)
     return True
 
 
 def rebuild(config: Config) -> None:
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
-        startup.set_up(config, LeaderDatabase(connections), connections.stored, rebuild=True)
+        startup.set_up(connections.config, LeaderDatabase(connections), connections.stored, rebuild=True)
 
 
 def drop(config: Config) -> None:
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
-        checkpoint = connections.stored.checkpoint
+        config, checkpoint = connections.config, connections.stored.checkpoint
         plugin = PLUGINS[checkpoint.plugin] if checkpoint else choose_plugin(connections.control, config)
         capture = Capture(SystemCatalog(connections.control, config, plugin), config, "")
         if checkpoint is None and not config.slot.startswith("walbridge_"):

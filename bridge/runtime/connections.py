@@ -22,6 +22,7 @@ from bridge.postgres import leadership, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect
 from bridge.postgres.errors import explained
+from bridge.postgres.installation import settle_publication
 from bridge.postgres.source import PostgresSource
 from bridge.postgres.stream import identify
 from bridge.records.types.encodings import python_encoding
@@ -123,6 +124,7 @@ def open_connections(
         server = identify(replication)
         lease = resources.enter_context(closing(leadership.Lease(replication)))
         slots.wait_until_free(control, config.slot)
+        config = settle_publication(control, config)
         publisher = resources.enter_context(
             closing(Publisher(clients, topics.check_not_replaced, topics.size_limit))
         )

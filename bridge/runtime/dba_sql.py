@@ -6,7 +6,7 @@ from contextlib import closing
 from bridge.config import Config
 from bridge.postgres import privileges, providers, queries
 from bridge.postgres.connection import Connection, connect
-from bridge.postgres.installation import choose_plugin, installation_sql, update_due
+from bridge.postgres.installation import choose_plugin, installation_sql, settle_publication, update_due
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.system_catalog import SystemCatalog
 from bridge.tables.schema import quote
@@ -15,6 +15,7 @@ from bridge.tables.selection import Selection
 
 def sql_for_a_dba(config: Config) -> str:
     with closing(connect(config)) as connection:
+        config = settle_publication(connection, config)
         plugin, role = choose_plugin(connection, config), connection.info.user
         provider, selection = providers.detect(connection), Selection(config, plugin)
         survey = SystemCatalog(connection, config, PGOUTPUT).survey()

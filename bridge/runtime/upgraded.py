@@ -22,6 +22,7 @@ from bridge.tables.state import TableEvent, TableState
 def accept_upgrade(config: Config) -> None:
     """pg_upgrade copies a slot only if it has nothing left to send, and the slot is never ahead of Kafka."""
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
+        config = connections.config
         checkpoint, server = connections.stored.streaming, connections.server
         if checkpoint is None:
             raise SetupError(f"The bridge {config.name} has not been set up.", "Leave out --upgraded.")

@@ -48,6 +48,14 @@ def test_a_file_that_is_being_rewritten_keeps_its_last_value(load, tmp_path):
     assert password.get_secret_value() == "first"
 
 
+def test_a_password_may_be_one_property_of_a_file(load, tmp_path):
+    (tmp_path / "secret").write_text(f"user=a\npassword = {SECRET}\n")
+    config = load("password_file = { path = 'secret', property = 'password' }")
+    assert config.postgres.password.get_secret_value() == SECRET
+    with pytest.raises(ConfigError, match="has no property other"):
+        load("password_file = { path = 'secret', property = 'other' }")
+
+
 def test_a_pipe_is_read_once(load):
     reader, writer = os.pipe()
     os.write(writer, b"piped")

@@ -13,7 +13,7 @@ from bridge.postgres import providers, slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.connection import Connection, connect, connection_parameters, one_value
 from bridge.postgres.errors import explained
-from bridge.postgres.installation import choose_plugin, may_use_trigger
+from bridge.postgres.installation import choose_plugin, may_use_trigger, settle_publication
 from bridge.postgres.leadership import leader
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
@@ -25,7 +25,7 @@ from bridge.tables.schema import quote
 
 def examine(config: Config) -> Iterator[Finding]:
     with closing(connect(config)) as connection, explained():
-        info = connection.info
+        config, info = settle_publication(connection, config), connection.info
         provider = providers.detect(connection)
         service = f" on {provider.name}" if provider.managed else ""
         yield Finding("ok", f"Connected to version {info.server_version // 10000}{service} as {info.user}.")
