@@ -35,8 +35,8 @@ def unique_name() -> str:
 
 
 class Database:
-    def __init__(self, arena: "Arena", server: PostgresServer | None = None) -> None:
-        self.name = unique_name()
+    def __init__(self, arena: "Arena", server: PostgresServer | None = None, name: str | None = None) -> None:
+        self.name = name or unique_name()
         self.server = server or arena.stack.postgres
         self._on_server(f"CREATE DATABASE {self.name}")
         self.dsn = make_conninfo(self.server.dsn, dbname=self.name)
@@ -115,7 +115,7 @@ class Arena:
         self._prefixes.append(unique_name())
         return self._prefixes[-1]
 
-    def topics(self, prefix: str) -> dict[str, int]:
+    def topics(self, prefix: str | tuple[str, ...]) -> dict[str, int]:
         """The number of partitions of each topic that starts with `prefix`."""
         listed = self.admin.list_topics(timeout=60).topics
         return {name: len(topic.partitions) for name, topic in listed.items() if name.startswith(prefix)}

@@ -41,10 +41,13 @@ class ConnectWorker(Server):
             "plugin.name": "pgoutput",
             "topic.prefix": name,
             "slot.name": name,
-            **self._converter("key", converter),
-            **self._converter("value", converter),
+            **self.converter("key", converter),
+            **self.converter("value", converter),
             **settings,
         }
+        self.put(name, config)
+
+    def put(self, name: str, config: Mapping[str, object]) -> None:
         self._ask("PUT", f"/connectors/{name}/config", {key: str(value) for key, value in config.items()})
 
     def check(self, name: str) -> None:
@@ -63,7 +66,8 @@ class ConnectWorker(Server):
         wait_for(stopped, "the connector to stop")
 
     def offset(self, name: str) -> dict[str, Any]:
-        return self._ask("GET", f"/connectors/{name}/offsets")["offsets"][0]["offset"]
+        offsets = self._ask("GET", f"/connectors/{name}/offsets")["offsets"]
+        return offsets[0]["offset"] if offsets else {}
 
     def remove(self, name: str) -> None:
         if name in self._ask("GET", "/connectors"):
@@ -79,7 +83,7 @@ class ConnectWorker(Server):
             raise Failure(f"Kafka Connect refused {method} {path}: {response.text[:1500]}")
         return response.json() if response.content else None
 
-    def _converter(self, part: str, converter: Converter) -> dict[str, str]:
+    def converter(self, part: str, converter: Converter) -> dict[str, str]:
         if converter == "json":
             return {f"{part}.converter": _JSON, f"{part}.converter.schemas.enable": "false"}
         settings = {

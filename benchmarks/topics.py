@@ -43,7 +43,7 @@ def offset_sum(arena: Arena, places: list[TopicPartition], *, committed: bool) -
     return sum(end.result().offset for end in ends.values())
 
 
-def committed_batches(arena: Arena, prefix: str) -> Iterator[list[Message]]:
+def committed_batches(arena: Arena, prefix: str | tuple[str, ...]) -> Iterator[list[Message]]:
     """Every committed record of the topics that start with `prefix`. Their writer has stopped or is idle."""
     places = partitions_of(arena.topics(prefix))
     wait_for(

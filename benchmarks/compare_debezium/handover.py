@@ -14,7 +14,6 @@ from benchmarks.compare_debezium.capture import Record, await_record, read_recor
 from benchmarks.contestants import Course, Debezium, Walbridge
 from benchmarks.stopwatch import await_streaming, running, watch
 from benchmarks.topics import offset_sum, partitions_of
-from benchmarks.waiting import Failure
 
 _WRITERS = 2
 _ACCOUNTS = 50
@@ -59,25 +58,14 @@ def _await_more(writer: Debezium | Walbridge) -> None:
 
 def _stop_between_transactions(debezium: Debezium) -> int:
     worker, database = debezium.course.arena.worker, debezium.course.database
-    debezium.settings["provide.transaction.metadata"] = "true"
-    debezium.start()
-    _await_more(debezium)
-
-    def has_caught_up() -> bool:
-        offset = worker.offset(debezium.name)
-        return offset["messageType"] == "COMMIT" and offset["lsn_commit"] > last_write
-
     # Under constant writes its batches nearly always end inside a transaction.
     with database.connection.transaction():
         database.sql("LOCK TABLE entries, accounts IN SHARE MODE")
         with psycopg.connect(database.dsn, autocommit=True) as other:
-            ((last_write,),) = other.execute("SELECT pg_current_wal_insert_lsn() - '0/0'")
-            other.execute("SELECT pg_logical_emit_message(true, 'handover', '')")
-        watch(debezium, has_caught_up, "an offset at the end of the last transaction", 0.2)
+            ((mark,),) = other.execute("SELECT pg_logical_emit_message(true, 'handover', '') - '0/0'")
+        watch(debezium, lambda: worker.offset(debezium.name)["lsn"] >= mark, "the mark's offset", 0.2)
         worker.halt(debezium.name)
-    if not has_caught_up():
-        raise Failure(f"Debezium stopped inside a transaction: {worker.offset(debezium.name)}")
-    return worker.offset(debezium.name)["lsn_commit"]
+    return int(mark)
 
 
 def hand_over(arena: Arena) -> tuple[str, list[str]]:
@@ -87,7 +75,7 @@ def hand_over(arena: Arena) -> tuple[str, list[str]]:
         course = Course(arena, database, ["accounts", "entries"], snapshot=True)
         debezium = Debezium(course, "avro", {})
         debezium.enter()
-        arena.create_topics([f"{debezium.name}.transaction", f"{debezium.name}.message"], 1)
+        arena.create_topics([f"{debezium.name}.message"], 1)
         sections = {
             "postgres": {"publication": "dbz_publication", "slot": f"{debezium.name}_bridge"},
             "format": {"profile": "debezium"},

@@ -1,0 +1,1 @@
+"""Compares any connector file, run by Debezium, with its import, run by walbridge."""
