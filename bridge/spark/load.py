@@ -45,7 +45,7 @@ def load_tables(
         own = ledger.lake.spark
         version_of = functools.cache(lambda at: SchemaVersion.parse(own, at, registry.schema(at)))
         captured = {table: x for table, x in topics.latest_announcements().items() if x.change != "dropped"}
-        tables = choose(patterns, list(captured))
+        tables = choose(patterns, list(filter(ledger.lake.layouts.mirrors, captured)))
 
         def read(
             source: ConsistentSnapshot, jdbc: Jdbc, name: TableName

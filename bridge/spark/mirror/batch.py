@@ -11,7 +11,7 @@ import structlog
 
 from bridge.config import Config
 from bridge.config.patterns import PatternSet
-from bridge.errors import BridgeError, Fenced, LoginRefused, Unavailable
+from bridge.errors import BridgeError, ConfigError, Fenced, LoginRefused, Unavailable
 from bridge.kafka.registry import Registry
 from bridge.spark.mirror import branches, next_columns
 from bridge.spark.mirror.ledger import Ledger
@@ -37,6 +37,7 @@ class BatchWriter:
         self._ledger = ledger
         self._topics = topics
         self._isolates = config.errors.table == "isolate"
+        self._layouts = ledger.lake.layouts
         self._history = PatternSet(config.mirror.history, 2)
         self._insert_only = PatternSet(config.postgres.insert_only, 2)
         self._settings = config.mirror.model_dump_json(include={"layout", "write_mode", "format_version"})
@@ -53,10 +54,13 @@ class BatchWriter:
         for work in changed:
             # Where deletes are not captured, a key can be inserted twice.
             work.inserts_are_new &= not self._insert_only.matches(*work.entry.table)
+            # And it may be there as a deleted row.
+            work.inserts_are_new &= self._layouts.of(work.entry.table).mode == "current"
         found = _each(lambda work: self._isolated(self._write_by_sql, state, work), changed)
         for work in changed:
             if not work.entry.waiting:
                 work.entry.defined, work.entry.set_aside = self._definition(work.entry), ""
+                work.entry.layout = self._layouts.digest(work.entry.table)
         _each(lambda work: self._isolated(self._publish, state, work), [x for x in works if x.publishes])
         return list(filter(None, found))
 
@@ -64,7 +68,9 @@ class BatchWriter:
         entry = work.entry
         settled = not (entry.waiting or entry.dropped or entry.loaded_lsn)
         history_switched = settled and self._keeps_history(entry) != (entry.history is not None)
-        return bool(work.ranges or work.events or history_switched)
+        layout = self._layouts.of(entry.table).mode, self._layouts.digest(entry.table)
+        layout_changed = settled and layout != (entry.mode, entry.layout)
+        return bool(work.ranges or work.events or history_switched or layout_changed)
 
     def _keeps_history(self, entry: TableEntry) -> bool:
         return self._history.matches(*entry.table)
@@ -79,7 +85,7 @@ class BatchWriter:
 
     def _publish(self, work: TableWork, batch: int) -> None:
         entry = work.entry
-        identifiers = next_columns.identifier_fields(self.version_of(entry.schema_id))
+        identifiers = next_columns.identifier_fields(self.version_of(entry.schema_id), entry.mode)
         self._ledger.check_writer()
         entry.snapshot_id = branches.publish(
             self._ledger.lake.load(entry.target),
@@ -98,7 +104,7 @@ class BatchWriter:
             try:
                 with explained():
                     return step(work, state.batch)
-            except (Fenced, LoginRefused, Unavailable):
+            except (ConfigError, Fenced, LoginRefused, Unavailable):
                 raise
             except BridgeError as error:
                 entry.become(before)

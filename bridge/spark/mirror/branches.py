@@ -31,10 +31,10 @@ class Draft:
             refs.createBranch(self._branch, self._base)
         refs.commit()
 
-    def become(self, branch: str, batch: int) -> int:
+    def become(self, branch: str, batch: int, alter: Callable[[Any], None] = lambda _: None) -> int:
         """Replaces `branch`, and returns its snapshot. What others have committed there since `base` is dropped."""
         summary = {} if self._base is None else {BASE: str(self._base)}
-        return _move(self._table, self._branch, branch, batch, summary, lambda _: None)
+        return _move(self._table, self._branch, branch, batch, summary, alter)
 
 
 def publish(table: Any, batch: int, alter: Callable[[Any], None]) -> int:

@@ -183,7 +183,7 @@ def _last(cuts: DataFrame) -> MirrorState | None:
 
 
 def _live(state: MirrorState) -> dict[TableName, TableEntry]:
-    return {entry.table: entry for entry in state.entries if not entry.dropped}
+    return {entry.table: entry for entry in state.entries if entry.live}
 
 
 def _no_cut(newest: MirrorState | None, before: object) -> BridgeError:

@@ -24,6 +24,7 @@ from pyspark.sql.types import (
 
 from bridge.errors import DataError
 from bridge.spark.iceberg_catalog import is_hive
+from bridge.spark.mirror.dropping import drop_columns
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.stored import COLUMN_NUMBERS, decode_column_numbers, encode_column_numbers
 from bridge.spark.session import jvm
@@ -63,6 +64,12 @@ HISTORY = (
     _metadata("_valid_to", TimestampType()),
     *_ROW_METADATA,
 )
+SOFT_DELETE = (
+    *MIRROR,
+    _metadata("_valid_to_lsn", LongType(), "_deleted_lsn"),
+    _metadata("_valid_to", TimestampType(), "_deleted_at"),
+)
+LOG = (*MIRROR, _metadata("op", StringType(), "_op"), _metadata("_batch", LongType()))
 _ICEBERG_OWN = ("_file", "_pos", "_deleted", "_spec_id", "_partition", "_row_id")
 _RESERVED = {
     *(column.name for column in (*MIRROR, *HISTORY)),
@@ -82,13 +89,13 @@ class TableDefinition:
     columns: tuple[Column, ...]
     key: tuple[Column, ...]
     metadata: tuple[Column, ...] = MIRROR
-    # The names of further columns, which only the main branch's rows have values in.
+    # The names of further columns, which only earlier rows have values in.
     retired: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, version: SchemaVersion, metadata: tuple[Column, ...] = MIRROR) -> "TableDefinition":
         """The columns under the names that they have in Iceberg at `version`."""
-        taken = set(_RESERVED)
+        taken = _RESERVED | {column.name for column in metadata}
         columns = {}
         for field in sorted(version.fields, key=lambda field: field.number):
             name = field.name
@@ -201,11 +208,10 @@ def _alter(lake: Lake, table: Any, held: dict[int, Column], wanted: TableDefinit
     in_order = not is_hive(lake.spark, lake.iceberg_catalog)
     transaction = table.newTransaction()
     # Drop, rename and add in separate steps, because a step may take a name that the one before freed.
+    drop_columns(transaction, [old.name for number, old in held.items() if number not in kept])
     update = transaction.updateSchema()
     for number, old in held.items():
-        if number not in kept:
-            update.deleteColumn(old.name)
-        elif old.type != kept[number].type:
+        if number in kept and old.type != kept[number].type:
             kind = kept[number].type
             path, kind = (
                 (f"{old.name}.element", kind.elementType) if isinstance(kind, ArrayType) else (old.name, kind)

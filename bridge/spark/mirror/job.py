@@ -87,6 +87,7 @@ class _Job:
         # May be ahead of the ledger's state, because manifests that change nothing get no cut.
         self.state = ledger.state
         self.saved_at = time.monotonic()
+        self.has_applied = False
         self.failure: Exception | None = None
         self.busy = threading.Lock()
 
@@ -156,7 +157,8 @@ class _Job:
 
     def _apply(self, batch: Sequence[Manifest], *, begun: bool = False) -> None:
         started = time.monotonic()
-        state, works = plan(self.state, batch, self.ledger.lake.namespace, self.topics.commits)
+        lake = self.ledger.lake
+        state, works = plan(self.state, batch, lake.namespace, self.topics.commits, lake.layouts.mirrors)
         works = [work for work in works if self.writer.has_work(work)]
         if works:
             self.ledger.begin(state.next_offset)
@@ -184,9 +186,16 @@ class _Job:
                 records=sum(written.records for work in works for written in work.ranges),
                 seconds=round(time.monotonic() - started, 2),
             )
-            if waiting := [entry.table for entry in state.entries if entry.waiting and not entry.dropped]:
+            if waiting := [entry.table for entry in state.entries if entry.waiting and entry.live]:
                 log.warning("these tables wait for `walbridge snapshot`", tables=waiting[:10])
-        self.state = state
+        if len(state.entries) > len(self.state.entries) or not self.has_applied:
+            self._warn_of_unused_layouts(state)
+        self.state, self.has_applied = state, True
+
+    def _warn_of_unused_layouts(self, state: MirrorState) -> None:
+        live = [entry.table for entry in state.entries if entry.live]
+        if state.entries and (unused := self.ledger.lake.layouts.unused(live)):
+            log.warning("these sections of [mirror.layout] match no mirrored table", sections=unused[:10])
 
     def _publish(self, state: MirrorState) -> None:
         self.ledger.publish(state)

@@ -8,12 +8,13 @@ from pyspark.sql.types import StructType
 from bridge.config import Config
 from bridge.errors import SetupError
 from bridge.spark.iceberg_catalog import attach_iceberg_catalog
+from bridge.spark.mirror.selection import TableLayouts
 from bridge.spark.mirror.state import plain
 from bridge.spark.mirror.stored import OWNER
 from bridge.spark.session import java_class, jvm
 from bridge.spark.sql import quoted
 
-_TABLE_PROPERTIES = {
+TABLE_PROPERTIES = {
     # Position deletes, which every engine reads.
     "format-version": "2",
     "write.merge.mode": "merge-on-read",
@@ -36,6 +37,7 @@ class Lake:
         self.iceberg_catalog = attach_iceberg_catalog(spark, config)
         self.namespace = config.mirror.namespace or plain(config.name)
         self.cuts = f"{self.namespace}.cuts"
+        self.layouts = TableLayouts(config.mirror)
         self._bridge = config.name
         self._format_version = config.mirror.format_version
         self._merge_mode = config.mirror.write_mode.replace("_", "-")
@@ -66,7 +68,7 @@ class Lake:
         namespace = self.name(table.partition(".")[0])
         self.spark.sql(f"CREATE NAMESPACE IF NOT EXISTS {namespace}")
         columns = ", ".join(f"{quoted(field.name)} {field.dataType.simpleString()}" for field in schema)
-        settings = {**_TABLE_PROPERTIES, OWNER: self._bridge, **properties}
+        settings = {**TABLE_PROPERTIES, OWNER: self._bridge, **properties}
         pairs = ", ".join(f"'{key}' = '{value}'" for key, value in settings.items())
         self.spark.sql(f"CREATE TABLE {self.name(table)} ({columns}) USING iceberg TBLPROPERTIES ({pairs})")
         return self.load(table)

@@ -11,6 +11,7 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from bridge.spark.mirror.definition import Column, TableDefinition, define, held_columns
+from bridge.spark.mirror.dropping import drop_columns, drop_unneeded_remnants, remnants
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.stored import (
     COLUMN_NUMBERS,
@@ -32,7 +33,8 @@ def define_next(
     """As `define`, but main's rows keep their values. With `reset`, the branch is about to lose all its rows."""
     table = lake.find(target)
     if table is None or table.currentSnapshot() is None:
-        return define(lake, target, wanted, reset=reset)
+        table, definition = define(lake, target, wanted, reset=reset)
+        return table, replace(definition, retired=tuple(remnants(table)))
     _retire(lake, table, wanted, reset)
     retired = _retired(table)
     taken = {name.casefold() for name in retired}
@@ -44,7 +46,7 @@ def define_next(
         wanted, columns=tuple(columns.values()), key=tuple(columns[column.number] for column in wanted.key)
     )
     table, definition = define(lake, target, renamed, reset=reset)
-    return table, replace(definition, retired=tuple(retired))
+    return table, replace(definition, retired=(*retired, *remnants(table)))
 
 
 def _retire(lake: Lake, table: Any, wanted: TableDefinition, reset: bool) -> None:
@@ -73,6 +75,12 @@ def _retire(lake: Lake, table: Any, wanted: TableDefinition, reset: bool) -> Non
     transaction.commitTransaction()
 
 
+def retire_fields(table: Any, field_ids: list[int]) -> None:
+    retired = _retired_ids(table)
+    if new := [field_id for field_id in field_ids if field_id not in retired]:
+        table.updateProperties().set(RETIRED, json.dumps([*retired, *new])).commit()
+
+
 def _carries_on(held: Column, wanted: Column | None, reset: bool) -> bool:
     if wanted is None:
         return False
@@ -92,10 +100,7 @@ def finish(transaction: Any, identifiers: list[str]) -> None:
     """Gives the table the columns that the branch was written for, and these identifier fields."""
     table = transaction.table()
     if retired := _retired(table):
-        update = transaction.updateSchema()
-        for name in retired:
-            update.deleteColumn(name)
-        update.commit()
+        drop_columns(transaction, retired)
         update = transaction.updateSchema()
         taken = {name.casefold() for name in retired}
         for field in table.schema().columns():
@@ -103,6 +108,7 @@ def finish(transaction: Any, identifiers: list[str]) -> None:
                 update.renameColumn(field.name(), name)
         update.commit()
         transaction.updateProperties().remove(RETIRED).commit()
+    drop_unneeded_remnants(transaction)
     if set(table.schema().identifierFieldNames()) != set(identifiers):
         _set_identifiers(transaction, identifiers)
 
@@ -116,11 +122,11 @@ def _set_identifiers(transaction: Any, names: list[str]) -> None:
     update.setIdentifierFields(names).commit()
 
 
-def identifier_fields(version: SchemaVersion) -> list[str]:
+def identifier_fields(version: SchemaVersion, mode: str) -> list[str]:
     """The names of the key's columns, or none if Iceberg cannot take one of them for an identifier."""
     before = next(field for field in version.schema["fields"] if field["name"] == "before")
     types = {field["name"]: field["type"] for field in record_in(before["type"])["fields"]}
-    if all(_is_never_null(types[field.slot]) for field in version.key):
+    if mode == "current" and all(_is_never_null(types[field.slot]) for field in version.key):
         return [column.name for column in TableDefinition.of(version).key]
     return []
 

@@ -1,13 +1,14 @@
 """Manifests to batches, and a batch to the work of each table. Nothing here touches Spark or Kafka."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bridge.errors import ConfigError, GapError
 from bridge.kafka.checkpoint import Range
 from bridge.spark.mirror.state import MirrorState, TableEntry
 from bridge.spark.topics import Announcement, Manifest
+from bridge.tables.schema import TableName
 
 
 @dataclass
@@ -68,11 +69,17 @@ def _restarts(previous: Manifest | MirrorState, manifest: Manifest) -> bool:
 
 
 def plan(
-    before: MirrorState, batch: Sequence[Manifest], namespace: str, commits: str
+    before: MirrorState,
+    batch: Sequence[Manifest],
+    namespace: str,
+    commits: str,
+    mirrors: Callable[[TableName], bool] = lambda _: True,
 ) -> tuple[MirrorState, list[TableWork]]:
     """The state after the batch, as far as manifests tell it, and the tables that have work."""
     state = before.copy()
     entries = state.tables
+    for entry in state.entries:
+        entry.select(mirrored=mirrors(entry.table), below=state.next_offset)
     by_topic = {entry.topic: entry for entry in sorted(state.entries, key=lambda entry: not entry.dropped)}
     works = {
         table: TableWork(entry, entry.schema_id, inserts_are_new=entry.complete)
@@ -91,6 +98,7 @@ def plan(
         for event in manifest.tables:
             if event.table not in entries:
                 entries[event.table] = state.add(namespace, event.table, event.topic, event.schema_id)
+                entries[event.table].select(mirrored=mirrors(event.table), below=manifest.offset)
                 works[event.table] = TableWork(entries[event.table], None, inserts_are_new=True)
             by_topic[event.topic] = entries[event.table]
             _follow_announcement(works[event.table], event, manifest)
@@ -118,7 +126,7 @@ def _is_whole(entry: TableEntry, manifest: Manifest) -> bool:
 
 
 def _skips(entry: TableEntry, manifest: Manifest) -> bool:
-    return manifest.offset < entry.skip_below or 0 < manifest.end_lsn <= entry.loaded_lsn
+    return entry.excluded or manifest.offset < entry.skip_below or 0 < manifest.end_lsn <= entry.loaded_lsn
 
 
 def _follow_announcement(work: TableWork, event: Announcement, manifest: Manifest) -> None:

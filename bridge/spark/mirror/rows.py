@@ -59,10 +59,10 @@ def project(
         overflow = by_number(
             lambda n: f"transform({entries}, e -> struct({n.format('e.key')} AS n, e.value))"
         )
-        overflow = f"map_from_entries({_or_null(f'filter({overflow}, e -> e.n IS NOT NULL)')})"
+        overflow = f"map_from_entries({or_null(f'filter({overflow}, e -> e.n IS NOT NULL)')})"
     if found.has_unchanged:
         missing = by_number(lambda n: f"transform(unchanged, name -> {n.format('name')})")
-        missing = _or_null(f"array_compact({missing})")
+        missing = or_null(f"array_compact({missing})")
     return changes.selectExpr(
         *(f"{cast(value(column), column.type)} AS {column.slot}" for column in definition.columns),
         "_commit_lsn",
@@ -81,7 +81,7 @@ def _number_of_name(version: SchemaVersion, definition: TableDefinition) -> str:
     return f"CASE {{}} {' '.join(whens)} END" if whens else "CAST(NULL AS INT)"
 
 
-def _or_null(array: str) -> str:
+def or_null(array: str) -> str:
     return f"IF(size({array}) > 0, {array}, NULL)"
 
 
@@ -156,8 +156,8 @@ def fill_unchanged(
     unknown = case("n", {c.number: f"_known{c.number} IS NULL" for c in columns})
     filled = {
         **{c.slot: f"IF(op = 'd', {c.slot}, _known{c.number}.value)" for c in columns},
-        "_overflow": f"IF(op = 'd', _overflow, {_or_null(overflow)})",
-        "_missing": _or_null(f"filter(_missing, n -> coalesce({unknown}, true))"),
+        "_overflow": f"IF(op = 'd', _overflow, {or_null(overflow)})",
+        "_missing": or_null(f"filter(_missing, n -> coalesce({unknown}, true))"),
     }
     return lineage.selectExpr("*", *(f"{sql} AS {name}" for name, sql in known.items())).selectExpr(
         *(f"{filled[name]} AS {name}" if name in filled else name for name in rows.columns)

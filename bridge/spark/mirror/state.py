@@ -47,6 +47,22 @@ class TableEntry:
     defined: str = ""
     # If an error made it wait, the cause.
     set_aside: str = ""
+    # `mirror.tables` leaves it out. It waits too, since its changes are skipped.
+    excluded: bool = False
+    # The mode that `snapshot_id` is in, and a digest of the layout that was last applied.
+    mode: str = "current"
+    layout: str = ""
+
+    @property
+    def live(self) -> bool:
+        """Whether cuts have it, or wait for it."""
+        return not (self.dropped or self.excluded)
+
+    def select(self, *, mirrored: bool, below: int) -> None:
+        """A table that is taken in again has missed the manifests below that offset."""
+        if self.excluded == mirrored:
+            self.excluded, self.set_aside = not mirrored, ""
+            self.give_up(below=below)
 
     def become(self, other: "TableEntry") -> None:
         vars(self).update(vars(copy.deepcopy(other)))

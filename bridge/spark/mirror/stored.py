@@ -24,6 +24,14 @@ COLUMN_NUMBERS = "walbridge.columns"
 RETIRED = "walbridge.retired"
 # Meanwhile, the end of the name of a column that is to take a retired one's name.
 NEXT = "__walbridge_next"
+# Followed by a field id: a dropped column that an old partition spec needs. Then the property that lists them.
+REMNANT = "_walbridge_dropped_"
+REMNANTS = "walbridge.remnants"
+# Properties of a table that has had a layout: the mode of its last write, and an `AppliedLayout`.
+MODE = "walbridge.mode"
+LAYOUT = "walbridge.layout"
+# Followed by a mode and a batch: a tag on the last snapshot that had what a change of mode or table took away.
+KEPT_MODE = "walbridge.last-"
 # In the summary of a batch's last snapshot: the batch or, in the table of cuts, the cut. Also a table property.
 BATCH = "walbridge.batch"
 # Beside it, if the batch took several snapshots: the one before them.
@@ -49,6 +57,15 @@ CUT_COLUMNS = (
 )
 
 
+class AppliedLayout(BaseModel):
+    """What `[mirror.layout]` last did to a table, so that it can be followed through DDL, and be undone."""
+
+    digest: str = ""
+    # For each entry of `partition_by` and `sort_by`, the number of its column.
+    columns: dict[str, int] = {}
+    properties: list[str] = []
+
+
 class _Entry(BaseModel):
     table: tuple[str, str]
     topic: str
@@ -69,6 +86,9 @@ class _Entry(BaseModel):
     filling: bool = False
     defined: str = ""
     set_aside: str = ""
+    excluded: bool = False
+    mode: str = "current"
+    layout: str = ""
 
 
 class _State(BaseModel):
@@ -86,7 +106,7 @@ class _State(BaseModel):
 
 def encode_cut(state: MirrorState) -> dict[str, Any]:
     """A row of `CUT_COLUMNS`, with `as_of` in milliseconds and `commit_time` in microseconds."""
-    live = [entry for entry in state.entries if not entry.dropped]
+    live = [entry for entry in state.entries if entry.live]
     incomplete = [str(entry.table) for entry in live if not entry.complete]
     return {
         "cut": state.cut,
@@ -186,6 +206,9 @@ def _store_entry(entry: TableEntry) -> _Entry:
         filling=entry.filling,
         defined=entry.defined,
         set_aside=entry.set_aside,
+        excluded=entry.excluded,
+        mode=entry.mode,
+        layout=entry.layout,
     )
 
 
@@ -210,4 +233,7 @@ def _load_entry(stored: _Entry) -> TableEntry:
         filling=stored.filling,
         defined=stored.defined,
         set_aside=stored.set_aside,
+        excluded=stored.excluded,
+        mode=stored.mode,
+        layout=stored.layout,
     )

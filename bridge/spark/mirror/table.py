@@ -1,5 +1,6 @@
 """One table's part of a batch: read it, check it, and write the history and the mirror."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,11 +14,14 @@ from bridge.spark.mirror import staging
 from bridge.spark.mirror.branches import MAIN, Draft, has_rows, last_batch, latest
 from bridge.spark.mirror.definition import HISTORY, MIRROR, TableDefinition, define
 from bridge.spark.mirror.epochs import SchemaEpoch, schema_epochs
+from bridge.spark.mirror.layout import arrange
 from bridge.spark.mirror.ledger import Ledger
+from bridge.spark.mirror.mode_table import ModeTable, Stretch, drop_other_modes_columns
+from bridge.spark.mirror.modes import source_rows
 from bridge.spark.mirror.next_columns import as_finished, define_next
 from bridge.spark.mirror.plan import TableWork, reload_remedy
 from bridge.spark.mirror.staging import ChangeSummary, after
-from bridge.spark.mirror.stored import FILLING
+from bridge.spark.mirror.stored import FILLING, MODE
 from bridge.spark.mirror.writes import Changes, TableWriter
 from bridge.spark.topics import Position, Topics
 from bridge.spark.versions import Field, SchemaVersion
@@ -52,8 +56,13 @@ class TableBatch:
                 self._write_history(epochs, changes, truncates, resumes)
             if entry.waiting or not self.keeps_history:
                 entry.history = None
-            if not entry.waiting:
-                self._write_mirror(epochs[-1], live, replace=last is not None or len(epochs) > 1)
+            mode = self.ledger.lake.layouts.of(entry.table).mode
+            if (entry.mode, mode) == ("current", "current"):
+                if not entry.waiting:
+                    self._write_mirror(epochs[-1], live, replace=last is not None or len(epochs) > 1)
+            # A table that begins to wait keeps the changes that came before.
+            elif not entry.waiting or not (resumes or mode == "current"):
+                self._write_in_mode(list(self._stretches(epochs, changes, truncates, resumes)), resumes)
             return changes.found
 
     @contextmanager
@@ -116,7 +125,15 @@ class TableBatch:
         entry = self.work.entry
         if entry.snapshot_id is None:
             return False
-        return not self.ledger.lake.read(entry.target, entry.snapshot_id).isEmpty()
+        if entry.mode == "current" or self.work.first_schema_id is None:
+            return not self.ledger.lake.read(entry.target, entry.snapshot_id).isEmpty()
+        return not self._rows_before(self.version_of(self.work.first_schema_id)).isEmpty()
+
+    def _rows_before(self, version: SchemaVersion) -> DataFrame:
+        """The source's rows before this batch."""
+        entry = self.work.entry
+        stored = as_finished(self.ledger.lake.read(entry.target, entry.snapshot_id))
+        return source_rows(stored, version, entry.mode)
 
     def _retyped(self, epoch: SchemaEpoch, old: Field, new: Field, staged: DataFrame) -> DataError:
         entry = self.work.entry
@@ -135,21 +152,15 @@ class TableBatch:
         """Leaves the batch on the branch that is being filled, which `BatchWriter` publishes."""
         entry, lake = self.work.entry, self.ledger.lake
         table = lake.find(entry.target)
-        branch, base = latest(table, filling=entry.filling, batch=self.batch) if table else (MAIN, None)
-        written_by = last_batch(table, base)
-        if base is not None and written_by == self.batch:
-            entry.snapshot_id, entry.filling = base.snapshotId(), branch == FILLING
-            entry.batch = self.batch
+        is_written, base = self._base(table, replace=replace)
+        if is_written:
             return
-        is_lost = entry.snapshot_id is not None and base is None
-        if not replace and (is_lost or written_by not in (None, entry.batch)):
-            raise GapError(
-                f"The Iceberg table {entry.target} is not as the mirror left it: it was dropped or rolled back.",
-                reload_remedy(entry.table),
-            )
-        self.ledger.check_writer()
+        if table:
+            # A crash may have left those of a mode that has since been taken back.
+            drop_other_modes_columns(table, MIRROR)
         with self._naming_the_table():
             table, definition = define_next(lake, entry.target, epoch.definition(MIRROR), reset=replace)
+        arrange(lake, table, entry.table, definition)
         draft = Draft(entry.target, table, base)
         amendments = epoch.amendments
         if not replace and has_rows(base):
@@ -161,6 +172,63 @@ class TableBatch:
         self.ledger.check_writer()
         entry.snapshot_id = draft.become(FILLING, self.batch)
         entry.filling, entry.batch = True, self.batch
+
+    def _write_in_mode(self, stretches: list[Stretch], resumes: bool) -> None:
+        """As `_write_mirror`, for a table that keeps its deleted rows or its changes, or has until now."""
+        entry, lake = self.work.entry, self.ledger.lake
+        is_written, base = self._base(lake.find(entry.target), replace=resumes)
+        if is_written:
+            return
+        table = ModeTable(lake, entry, base, self.batch)
+        with self._naming_the_table():
+            draft = table.write(stretches)
+        self.ledger.check_writer()
+        table.fill_with(draft)
+
+    def _base(self, table: Any, *, replace: bool) -> tuple[bool, Any]:
+        """Whether an earlier attempt has written this batch, and the snapshot to go on from."""
+        entry = self.work.entry
+        branch, base = latest(table, filling=entry.filling, batch=self.batch) if table else (MAIN, None)
+        written_by = last_batch(table, base)
+        if base is not None and written_by == self.batch:
+            entry.snapshot_id, entry.filling = base.snapshotId(), branch == FILLING
+            entry.batch, entry.mode = self.batch, table.properties().get(MODE) or "current"
+            return True, base
+        is_lost = entry.snapshot_id is not None and base is None
+        if not replace and (is_lost or written_by not in (None, entry.batch)):
+            raise GapError(
+                f"The Iceberg table {entry.target} is not as the mirror left it: it was dropped or rolled back.",
+                reload_remedy(entry.table),
+            )
+        self.ledger.check_writer()
+        return False, base
+
+    def _stretches(
+        self,
+        epochs: list[SchemaEpoch],
+        changes: Changes,
+        truncates: list[tuple[Position, int]],
+        resumes: bool,
+    ) -> Iterator[Stretch]:
+        """A table that `resumes` does so at its first truncate."""
+        # An announcement has no time of its own.
+        batch_time = changes.found.commit_time or time.time_ns() // 1000
+        table_id, is_first = epochs[0].versions[0].table_id, True
+        for epoch, following in zip(epochs, [*epochs[1:], None], strict=True):
+            start, end = epoch.start, following.start if following else None
+            if resumes and truncates:
+                if end and end < truncates[0][0]:
+                    continue
+                start = max(start or truncates[0][0], truncates[0][0])
+            inside = ([after(start)] if start else []) + ([f"NOT {after(end)}"] if end else [])
+            yield Stretch(
+                epoch,
+                self._part(changes, " AND ".join(inside)) if inside else changes,
+                [one for one in truncates if (not start or one[0] > start) and (not end or one[0] <= end)],
+                (start, dict(truncates).get(start, batch_time)) if start else None,
+                by_name=(resumes and is_first) or epoch.versions[0].table_id != table_id,
+            )
+            table_id, is_first = epoch.versions[0].table_id, False
 
     def _write_history(
         self,
@@ -224,7 +292,7 @@ class TableBatch:
         entry, lake = self.work.entry, self.ledger.lake
         if (found := lake.find(target)) and has_rows(found.currentSnapshot()):
             return
-        rows = TableDefinition.of(version).to_slots(as_finished(lake.read(entry.target, entry.snapshot_id)))
+        rows = self._rows_before(version)
         types = ((field.number, rows.schema[f"c{field.number}"].dataType) for field in version.fields)
         table, definition = self._define_history(target, TableDefinition.of(version, HISTORY).widened(types))
         draft = Draft(target, table, table.currentSnapshot())

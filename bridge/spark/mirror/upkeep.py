@@ -37,7 +37,9 @@ def upkeep(ledger: Ledger, version_of: Callable[[int], SchemaVersion], keep_hour
         if entry.snapshot_id is not None and not (entry.waiting or entry.loaded_lsn):
             ledger.check_writer()
             order = [column.name for column in TableDefinition.of(version_of(entry.schema_id)).key]
-            entry.snapshot_id = _compact(lake, entry.target, order, filling=entry.filling)
+            # A log is read by time, and nothing is merged into it.
+            own = ["_commit_lsn", "_total_order"] if entry.mode == "log" else order
+            entry.snapshot_id = _compact(lake, entry.target, own, filling=entry.filling)
             if entry.history:
                 entry.history_snapshot_id = _compact(lake, entry.history, order)
     # Publish the compacted snapshots as a cut, so that the files they replace can expire.
@@ -97,7 +99,9 @@ def _compact(lake: Lake, target: str, order: list[str], *, filling: bool = False
         # Deletes are left from before the mode was chosen.
         rewrite = rewrite.option("delete-file-threshold", "1")
     sortable = [name for name in order if table.schema().findType(name).isPrimitiveType()]
-    if sortable:
+    if table.sortOrder().isSorted():
+        rewrite = rewrite.sort()
+    elif sortable:
         builder = iceberg.SortOrder.builderFor(table.schema())
         for name in sortable:
             builder = builder.asc(name)
@@ -124,4 +128,6 @@ def _expire_cuts(ledger: Ledger, keep_hours: float) -> tuple[MirrorState, Mirror
 
 
 def _expire_before(table: Any, millis: int) -> None:
-    table.expireSnapshots().expireOlderThan(millis).cleanExpiredMetadata(True).commit()
+    # Iceberg refuses where the catalog collects garbage itself, as Nessie does.
+    if (table.properties().get("gc.enabled") or "true").lower() == "true":
+        table.expireSnapshots().expireOlderThan(millis).cleanExpiredMetadata(True).commit()

@@ -83,27 +83,36 @@ class TableWriter:
         if self._only_adds and not purges:
             self._write(rows.selectExpr("*", "NULL AS _valid_to_lsn", "NULL AS _valid_to"), replace=False)
             return
-        if purges:
-            earlier = "p.lsn < _commit_lsn OR p.lsn = _commit_lsn AND p.order < _total_order"
-            rows = rows.withColumn("_generation", f.expr(f"size(filter({purges}, p -> {earlier}))"))
-        rows = rows.unionByName(row_ops.as_base(self._held_that_may_end(rows, bool(truncates)), rows))
-        if self.changes.found.has_unchanged:
-            rows = self._fill(rows)
-        spans = row_ops.lifetimes(rows, self.definition, self._same)
-        if purges:
-            next_purge = f"get({purges}, _generation)"
-            spans = spans.withColumns(
-                {
-                    "_valid_to_lsn": f.expr(f"coalesce(_valid_to_lsn, {next_purge}.lsn)"),
-                    "_valid_to": f.expr(f"coalesce(_valid_to, timestamp_micros({next_purge}.time))"),
-                }
-            )
+        held = self._held_that_may_end(rows, bool(truncates))
+        spans = self._ended(self._lifetimes(rows, held, purges), purges)
         # Leave out versions that their own transaction replaced: no other transaction saw them.
         visible = "IF(op = 'b', _valid_to_lsn IS NOT NULL, NOT _valid_to_lsn <=> _commit_lsn)"
         self._merge_by_position(
             spans.where(visible),
             "UPDATE SET _valid_to_lsn = s._valid_to_lsn, _valid_to = s._valid_to",
             pruned=not purges,
+        )
+
+    def _lifetimes(self, changes: DataFrame, held: DataFrame, purges: str | None) -> DataFrame:
+        """The versions of rows, each with the change that ended it, if one did."""
+        if purges:
+            earlier = "p.lsn < _commit_lsn OR p.lsn = _commit_lsn AND p.order < _total_order"
+            changes = changes.withColumn("_generation", f.expr(f"size(filter({purges}, p -> {earlier}))"))
+        rows = changes.unionByName(row_ops.as_base(held, changes))
+        if self.changes.found.has_unchanged:
+            rows = self._fill(rows)
+        return row_ops.lifetimes(rows, self.definition, self._same)
+
+    def _ended(self, spans: DataFrame, purges: str | None) -> DataFrame:
+        """Ends each version that no change ended at the next purge, if there is one."""
+        if not purges:
+            return spans
+        next_purge = f"get({purges}, _generation)"
+        return spans.withColumns(
+            {
+                "_valid_to_lsn": f.expr(f"coalesce(_valid_to_lsn, {next_purge}.lsn)"),
+                "_valid_to": f.expr(f"coalesce(_valid_to, timestamp_micros({next_purge}.time))"),
+            }
         )
 
     def _purges(self, truncates: Sequence[tuple[Position, int]]) -> str | None:

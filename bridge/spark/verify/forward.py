@@ -21,6 +21,7 @@ from bridge.spark.mirror.branches import latest
 from bridge.spark.mirror.cuts import Cut
 from bridge.spark.mirror.definition import MIRROR, TableDefinition
 from bridge.spark.mirror.epochs import schema_epochs
+from bridge.spark.mirror.modes import source_rows
 from bridge.spark.mirror.next_columns import as_finished
 from bridge.spark.mirror.plan import TableWork, plan, reload_remedy
 from bridge.spark.mirror.state import TableEntry
@@ -61,8 +62,8 @@ class MirrorAhead:
             replace(one, tables=tuple(event for event in one.tables if event.position.commit_lsn < lsn))
             for one in self._manifests
         ]
-        _, works = plan(cut._state, earlier, cut._lake.namespace, topics.commits)
-        self._works = {work.entry.table: work for work in works if not work.entry.dropped}
+        _, works = plan(cut._state, earlier, cut._lake.namespace, topics.commits, cut._lake.layouts.mirrors)
+        self._works = {work.entry.table: work for work in works if work.entry.live}
 
     @property
     def tables(self) -> list[TableName]:
@@ -98,7 +99,7 @@ class MirrorAhead:
             raise BridgeError(
                 "The mirror has yet to apply a change of its key, a type or the table.", _CATCH_UP
             )
-        stored = TableDefinition.of(epoch.versions[0]).to_slots(self._stored(work.entry))
+        stored = source_rows(self._stored(work.entry), epoch.versions[0], work.entry.mode)
         held = {column.name: column.dataType for column in stored.schema}
         # The Iceberg table may have kept a wider type.
         definition = epoch.definition(MIRROR).widened(

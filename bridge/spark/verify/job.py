@@ -64,7 +64,7 @@ def verify_mirror(
                 # Without an event trigger, the bridge learns of DDL only when it next looks.
                 noticed_at = time.monotonic() + min(config.postgres.catalog_poll_seconds + 1, wait_seconds)
                 forward = MirrorAhead(cut, topics, version_of, source.lsn)
-                known = {*source.tables, *forward.tables}
+                known = set(filter(cut._lake.layouts.mirrors, {*source.tables, *forward.tables}))
                 tables = sorted(again & known) if again else choose(patterns or ["*.*"], known)
                 attempt = _Attempt(own, source, jdbc, forward, limit)
                 found = attempt.verify_all(tables)
