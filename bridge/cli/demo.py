@@ -11,6 +11,9 @@ def demo(
     pgoutput: Annotated[
         bool, typer.Option("--pgoutput", help="Use pgoutput, even where pglogical can be had.")
     ] = False,
+    keep: Annotated[
+        bool, typer.Option("--keep", help="Then leave it all running, with the console, until Ctrl-C.")
+    ] = False,
 ) -> None:
     """Show the whole pipeline on temporary local servers, and check it. Takes a few minutes."""
     from rich.console import Console
@@ -26,7 +29,7 @@ def demo(
     logging.disable()
     screen = Screen(Console())
     try:
-        run_demo(screen, pgoutput=pgoutput)
+        run_demo(screen, pgoutput=pgoutput, keep=keep)
     except KeyboardInterrupt:
         print("Interrupted. The servers and their files are gone.", file=sys.stderr)
         raise typer.Exit(130) from None

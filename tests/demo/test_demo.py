@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 from rich.console import Console
@@ -33,7 +34,7 @@ class Demo(Process):
             **misleading,
         }
         super().__init__(
-            [sys.executable, "-m", "bridge", "demo"], folder / "output", os.environ | environment
+            [sys.executable, "-m", "bridge", "demo", "--keep"], folder / "output", os.environ | environment
         )
 
     def note_family(self) -> set[str]:
@@ -70,9 +71,39 @@ def demo(tmp_path: Path) -> Iterator[Demo]:
     running.popen.wait()
 
 
-def test_the_demo_passes_its_checks_and_cleans_up(demo: Demo) -> None:
-    assert demo.finish() == 0, demo.output
+def try_what_it_offers(demo: Demo) -> None:
+    address, enter, *commands = re.findall(r"^ {5}(\S.*)", demo.output.partition("keeps trading")[2], re.M)
+    assert "<title>" in httpx.get(address, trust_env=False, timeout=60).text
+
+    def run(words: str, more: str = "") -> str:
+        (command,) = (line for line in commands if f" {words}" in line)
+        done = subprocess.run(f"{enter} && {command} {more}", shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    # `sql` and `verify` would each start a JVM. tests/spark has them.
+    assert "public.orders" in run("status")
+    run("stack psql")
+    wait_for(lambda: "note=null" in run("tail", "--no-follow"), "an order with the new column", pause=1)
+    (orders,) = demo.temporary.glob("*/stack/warehouse/shop_public/orders/metadata")
+    wait_for(
+        lambda: any('"note"' in file.read_text() for file in orders.glob("v*.metadata.json")),
+        lambda: f"the new column in Iceberg after:\n{demo.output}",
+        300,
+        pause=1,
+    )
+    assert "has stopped" not in demo.output
+    run("stack psql", '-c "ALTER TABLE tills ADD CHECK (false) NOT VALID"')
+    demo.wait_for_output("The shop has stopped")
+
+
+def test_the_demo_passes_its_checks_keeps_running_and_cleans_up(demo: Demo) -> None:
+    wait_for(lambda: "Ctrl-C here" in demo.output or not demo.running, lambda: demo.output, 540, pause=1)
     assert "All 7 checks passed" in demo.output
+    try_what_it_offers(demo)
+    demo.note_family()
+    demo.signal(signal.SIGINT)
+    assert demo.finish() == 0, demo.output
     assert len(re.findall(r" 1,000,000\.00 *$", demo.output, re.MULTILINE)) >= 3
     assert len(re.findall(r"✓ public\.\w+: equal", demo.output)) == 3
 

@@ -26,9 +26,17 @@ class Screen:
     @contextmanager
     def act(self, heading: str) -> Iterator[None]:
         self._acts += 1
-        self._console.print(Text(f"\n{self._acts}. {heading}", "bold cyan"))
+        self.heading(f"{self._acts}. {heading}")
         with self._console.status("", spinner="line"):
             yield
+
+    def heading(self, text: str) -> None:
+        self._console.print(Text(f"\n{text}", "bold cyan"))
+
+    def to_copy(self, *lines: str) -> None:
+        """Never broken, however narrow the terminal."""
+        for line in lines:
+            self._console.print(Text(f"     {line}", "yellow"), soft_wrap=True)
 
     def say(self, text: str, style: str = "") -> None:
         self._console.print(Padding.indent(Text(text, style), 3))
@@ -49,8 +57,14 @@ class Screen:
             table.add_row(*map(Text, row))
         self._console.print(Padding.indent(table, 3))
 
+    def verdict(self) -> None:
+        self._console.print(self._verdict())
+
     def ending(self) -> None:
+        self._console.print(Text.assemble(self._verdict(), " The servers and their files are gone."))
+
+    def _verdict(self) -> Text:
         checks = self.passed + self.failed
         verdict = f"{self.failed} of {checks} checks failed" if self.failed else f"All {checks} checks passed"
         style = "bold red" if self.failed else "bold green"
-        self._console.print(Text.assemble((f"\n{verdict}", style), ". The servers and their files are gone."))
+        return Text.assemble((f"\n{verdict}", style), ".")

@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from typing import Any
@@ -69,20 +69,20 @@ class Shop:
             return cursor.fetchall() if cursor.description else []
 
     @contextmanager
-    def trading(self) -> Iterator[None]:
+    def trading(self, pause_seconds: float = _PAUSE_SECONDS) -> Iterator[Future[None]]:
         closed = threading.Event()
         with ThreadPoolExecutor(1) as pool:
-            customers = pool.submit(self._trade, closed)
+            customers = pool.submit(self._trade, closed, pause_seconds)
             try:
-                yield
+                yield customers
             finally:
                 closed.set()
         customers.result()
 
-    def _trade(self, closed: threading.Event) -> None:
+    def _trade(self, closed: threading.Event, pause_seconds: float) -> None:
         with closing(connect(self._config)) as connection, explained():
             connection.execute("SET search_path = public")
-            while not closed.wait(_PAUSE_SECONDS):
+            while not closed.wait(pause_seconds):
                 payer, payee = self._random.sample(range(1, CUSTOMERS + 1), 2)
                 product, price = self._random.choice(list(_PRICES.items()))
                 facts = {"payer": payer, "payee": payee, "product": product, "amount": Decimal(price)}

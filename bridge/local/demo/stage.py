@@ -1,6 +1,5 @@
 """Everything that the demo starts, in one temporary folder, and its removal."""
 
-import json
 import os
 import signal
 import subprocess
@@ -18,8 +17,8 @@ from bridge.config import Config, load_config
 from bridge.errors import BridgeError
 from bridge.kafka.state import read_state
 from bridge.local import downloads
-from bridge.local.stack import Addresses, Stack
-from bridge.local.stack.process import write_private
+from bridge.local.stack import Stack
+from bridge.local.stack.config_file import write_config
 from bridge.lsn import parse_lsn
 from bridge.postgres.connection import connect, one_value
 from bridge.spark import start_session
@@ -65,8 +64,15 @@ class BridgeProcess:
             if checkpoint and checkpoint.end_lsn >= target and filled:
                 return
             time.sleep(_POLL_SECONDS)
-        last_words = self._log.read_text(errors="replace").strip().splitlines()[-3:]
-        raise BridgeError("The bridge has stopped or is stuck.", "\n".join(last_words))
+        raise BridgeError("The bridge has stopped or is stuck.", self._last_words())
+
+    def why_it_stopped(self) -> str | None:
+        """None while it runs."""
+        status = self._process.poll() if self._process else None
+        return None if status is None else f"exit status {status}, after\n{self._last_words()}"
+
+    def _last_words(self) -> str:
+        return "\n".join(self._log.read_text(errors="replace").strip().splitlines()[-3:])
 
 
 class Stage:
@@ -75,6 +81,7 @@ class Stage:
     spark: SparkSession
     config: Config
     bridge: BridgeProcess
+    console_address: str
 
     def __init__(self, folder: Path, cleanup: ExitStack) -> None:
         self.folder = folder
@@ -96,7 +103,8 @@ class Stage:
         starting = pool.submit(_start_spark, self.folder / "spark")
         self._cleanup.callback(_stop_spark, starting)
         config_file = self.folder / "walbridge.toml"
-        write_private(config_file, _config_text(self.stack.up(), self.folder / "warehouse"))
+        self.stack.up()
+        self.console_address = write_config(config_file, self.stack)
         self.config = load_config(config_file)
         self.bridge = BridgeProcess(config_file, self.config)
         self._cleanup.callback(self.bridge.kill)
@@ -168,21 +176,3 @@ def _spark_settings(folder: Path) -> dict[str, str]:
         "spark.sql.shuffle.partitions": "1",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
     }
-
-
-def _config_text(addresses: Addresses, warehouse: Path) -> str:
-    return f"""name = "shop"
-
-[postgres]
-dsn = {json.dumps(addresses.postgres)}
-
-[kafka]
-bootstrap_servers = "{addresses.kafka}"
-partitions = 2
-
-[registry]
-url = "{addresses.registry}"
-
-[mirror]
-warehouse = {json.dumps(str(warehouse), ensure_ascii=False)}
-"""

@@ -7,6 +7,7 @@ from functools import partial
 from pyspark.sql import functions as f
 from pyspark.sql.streaming.query import StreamingQuery
 
+from bridge.local.demo.encore import keep_running
 from bridge.local.demo.screen import Screen
 from bridge.local.demo.shop import CUSTOMERS, SCHEMA_CHANGE, Shop
 from bridge.local.demo.stage import Stage, stage
@@ -17,7 +18,7 @@ from bridge.spark.session import explained
 from bridge.spark.verify.job import verify_mirror
 
 
-def run_demo(screen: Screen, *, pgoutput: bool = False) -> None:
+def run_demo(screen: Screen, *, pgoutput: bool = False, keep: bool = False) -> None:
     screen.title("PostgreSQL to Kafka to Iceberg, exactly once")
     with stage() as set_up, explained():
         pglogical = set_up.download() and not pgoutput
@@ -25,7 +26,11 @@ def run_demo(screen: Screen, *, pgoutput: bool = False) -> None:
             set_up.start()
             postgres, spark = set_up.stack.postgres.binaries.version, set_up.spark.version
             screen.say(f"PostgreSQL {postgres}, Kafka, a schema registry and Spark {spark} are up.")
-        _Story(set_up, screen, pglogical).tell()
+        story = _Story(set_up, screen, pglogical)
+        story.tell()
+        if keep:
+            screen.verdict()
+            keep_running(set_up, story.shop, screen)
     screen.ending()
 
 
