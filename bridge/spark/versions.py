@@ -13,7 +13,8 @@ from pyspark.sql.types import ArrayType, DataType, DecimalType, StructType
 
 from bridge.errors import DataError
 from bridge.kafka.formats import HEADER, AvroSchema, header
-from bridge.spark.sql import case, text
+from bridge.spark.literals import avro_literal
+from bridge.spark.sql import case
 
 # PERMISSIVE gives a null `op` for bytes that do not decode, so the caller can name their offset.
 _OPTIONS = {"mode": "PERMISSIVE", "datetimeRebaseMode": "CORRECTED"}
@@ -51,15 +52,12 @@ class SchemaVersion:
     @classmethod
     def parse(cls, spark: SparkSession, schema_id: int, registered: AvroSchema) -> "SchemaVersion":
         schema = copy.deepcopy(registered)
-        parts = (
-            {field["name"]: field for field in schema.get("fields", ())} if isinstance(schema, dict) else {}
-        )
-        if not parts.keys() >= _ENVELOPE:
+        if not is_envelope(schema):
             raise DataError(
                 f"Schema {schema_id} in the registry is not an envelope that walbridge wrote.",
                 "Check that registry.url names the bridge's registry, and that it has kept its schemas.",
             )
-        row = record_in(parts["before"]["type"])
+        row = row_in(schema)
         described = [dict(field) for field in row["fields"]]
         # Avro's binary form has no names, so the same bytes decode under the new ones.
         row["fields"] = [{"name": f"f{at}", "type": field["type"]} for at, field in enumerate(described)]
@@ -72,7 +70,9 @@ class SchemaVersion:
                 _nullable(slot.dataType),
                 field.get("walbridge.type", ""),
                 slot.name,
-                _default(row, described, slot.name) if field.get("walbridge.announced_default") else None,
+                avro_literal(field["default"], slot.dataType)
+                if field.get("walbridge.announced_default")
+                else None,
             )
             for field, slot in zip(described, decoded, strict=True)
         )
@@ -135,28 +135,26 @@ def wider(first: DataType, second: DataType) -> DataType | None:
     return None
 
 
+def is_envelope(schema: object) -> bool:
+    return isinstance(schema, dict) and {field["name"] for field in schema.get("fields", ())} >= _ENVELOPE
+
+
+def row_in(envelope: AvroSchema) -> AvroSchema:
+    return record_in(next(part for part in envelope["fields"] if part["name"] == "before")["type"])
+
+
+def table_of(schema: AvroSchema) -> object:
+    """Equal for the envelopes of one table. The debezium profile has the table only in its namespace."""
+    if not is_envelope(schema):
+        return None
+    row = row_in(schema)
+    return (row["walbridge.schema"], row["walbridge.table"]) if "walbridge.table" in row else row["namespace"]
+
+
 def record_in(kind: Any) -> AvroSchema:
     """A record type, which may be a branch of a union."""
     branches = kind if isinstance(kind, list) else [kind]
     return next(branch for branch in branches if isinstance(branch, dict))
-
-
-def _default(row: AvroSchema, described: list[dict[str, Any]], slot: str) -> str:
-    """Reads a record with no fields in the row's schema, so that Avro itself supplies the field's default."""
-    fields = [
-        _with_default(field, original.get("default"))
-        for field, original in zip(row["fields"], described, strict=True)
-    ]
-    writer, reader = (text(json.dumps(row | {"fields": chosen})) for chosen in ([], fields))
-    options = f"'mode', 'FAILFAST', 'datetimeRebaseMode', 'CORRECTED', 'avroSchema', {reader}"
-    return f"from_avro(X'', {writer}, map({options})).{slot}"
-
-
-def _with_default(field: dict[str, Any], default: object) -> dict[str, Any]:
-    branches = field["type"] if isinstance(field["type"], list) else [field["type"]]
-    kind = next(branch for branch in branches if branch != "null")
-    # Not in a union: there, the Java library in Spark 4.1 fails on an empty array as the default.
-    return field | {"type": ["null", kind] if default is None else kind, "default": default}
 
 
 def _fit_decimals(node: Any) -> None:
