@@ -1,6 +1,7 @@
 """The bridge's topics as Spark reads them: raw records, offsets, manifests and table announcements."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,16 +9,18 @@ from typing import Any, NamedTuple
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import max_by
+from pyspark.sql import functions as f
 
 from bridge.config import Config
 from bridge.errors import DataError, SetupError
-from bridge.kafka.checkpoint import Range, decode_removed_partition, lead_of, lead_ranges
+from bridge.kafka.checkpoint import Range, decode_removed_partition, decode_table_state, lead_of, lead_ranges
 from bridge.kafka.formats import catalog_topic, commits_topic, decode_fixed
 from bridge.spark.security import java_properties
 from bridge.spark.session import java_class, jvm
 from bridge.tables.bounds import RemovedPartition
+from bridge.tables.catalog_pages import join_pages
 from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 
 
 class Position(NamedTuple):
@@ -73,10 +76,13 @@ class Manifest:
     # Tables that lost their topic: a rebuild found that they cannot be captured.
     withdrawn: frozenset[TableName]
     incomplete: frozenset[str]
+    # These two are of every output, where `ranges` and `tables` are of the one that the mirror reads.
+    all_ranges: tuple[Range, ...] = ()
+    redefined: frozenset[TableName] = frozenset()
 
 
 class Topics:
-    """Reads the committed records and the offsets of one bridge's topics. Use it in a `with`."""
+    """Reads the committed records and the offsets of one bridge's topics. Use it in a `with`, as often as needed."""
 
     def __init__(self, spark: SparkSession, config: Config) -> None:
         self.spark = spark
@@ -84,7 +90,7 @@ class Topics:
         self.timeout_seconds = config.kafka.timeout_seconds
         self._catalog_topic = catalog_topic(config.name)
         timeout = str(int(self.timeout_seconds * 1000))
-        properties = {
+        self.properties = {
             "request.timeout.ms": timeout,
             "default.api.timeout.ms": timeout,
             **java_properties(config.kafka, config.mirror.kafka_properties),
@@ -95,22 +101,31 @@ class Topics:
             "kafka.fetch.max.wait.ms": "100",
             # Spark never joins the group. It pools consumers by this name, which must imply their settings.
             "kafka.group.id": f"{config.transactional_id}-spark-{uuid.uuid4().hex[:8]}",
-            **{f"kafka.{name}": value for name, value in properties.items()},
+            **{f"kafka.{name}": value for name, value in self.properties.items()},
             "kafka.isolation.level": "read_committed",
             "kafka.allow.auto.create.topics": "false",
         }
-        self._admin = java_class(spark, "org.apache.kafka.clients.admin.AdminClient").create(properties)
 
     def __enter__(self) -> "Topics":
+        self._admin = java_class(self.spark, "org.apache.kafka.clients.admin.AdminClient").create(
+            self.properties
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
         self._admin.close(jvm(self.spark).java.time.Duration.ZERO)
 
-    def extent(self, topic: str) -> dict[int, Span]:
+    def topic_id(self, topic: str) -> str:
+        """Kafka's own id, which differs after the topic is deleted and made again."""
+        return str(self._describe(topic).topicId().toString())
+
+    def _describe(self, topic: str) -> Any:
+        return self._admin.describeTopics([topic]).allTopicNames().get()[topic]
+
+    def extent(self, topic: str, isolation: str = "READ_COMMITTED") -> dict[int, Span]:
         """What each partition holds, up to its first open transaction. Empty if the topic is missing."""
         try:
-            described = self._admin.describeTopics([topic]).allTopicNames().get()[topic]
+            described = self._describe(topic)
         except Py4JJavaError as error:
             if "UnknownTopicOrPartitionException" in error.java_exception.toString():
                 return {}
@@ -119,7 +134,7 @@ class Topics:
         kafka = jvm(self.spark).org.apache.kafka
         admin = kafka.clients.admin
         partitions = [kafka.common.TopicPartition(topic, number) for number in range(count)]
-        committed = admin.ListOffsetsOptions(kafka.common.IsolationLevel.READ_COMMITTED)
+        committed = admin.ListOffsetsOptions(kafka.common.IsolationLevel.valueOf(isolation))
         starts, ends = (
             self._admin.listOffsets(dict.fromkeys(partitions, edge), committed).all().get()
             for edge in (admin.OffsetSpec.earliest(), admin.OffsetSpec.latest())
@@ -137,13 +152,30 @@ class Topics:
 
     def read(self, topic: str, spans: Mapping[int, Span]) -> DataFrame:
         """Raw records. Offsets that Kafka has dropped are left out, so callers count what they get."""
+        return self._read({topic: spans}, failOnDataLoss="false")
+
+    def read_exactly(self, spans: Mapping[str, Mapping[int, Span]]) -> DataFrame:
+        """Raw records of several topics. Reading an offset that Kafka has dropped fails."""
+        return self._read(spans, failOnDataLoss="true", includeHeaders="true")
+
+    def _read(self, spans: Mapping[str, Mapping[int, Span]], **options: str) -> DataFrame:
+        starts = {topic: {number: span.start for number, span in own.items()} for topic, own in spans.items()}
+        ends = {topic: {number: span.end for number, span in own.items()} for topic, own in spans.items()}
         return self.spark.read.format("kafka").load(
             **self.options,
-            assign=json.dumps({topic: list(spans)}),
-            startingOffsets=json.dumps({topic: {number: span.start for number, span in spans.items()}}),
-            endingOffsets=json.dumps({topic: {number: span.end for number, span in spans.items()}}),
-            failOnDataLoss="false",
+            **options,
+            assign=json.dumps({topic: list(own) for topic, own in spans.items()}),
+            startingOffsets=json.dumps(starts),
+            endingOffsets=json.dumps(ends),
         )
+
+    def wait_for_catalog(self) -> None:
+        """Kafka can show a commit record before the catalog records of the same transaction."""
+        written = self.extent(self._catalog_topic, "READ_UNCOMMITTED")[0].end
+        # Past the deadline, the open transaction is that of a bridge which died, and will never commit.
+        deadline = time.monotonic() + self.timeout_seconds
+        while self.own_extent(self._catalog_topic).end < written and time.monotonic() < deadline:
+            time.sleep(0.05)
 
     def manifests(self, start: int, end: int | None = None) -> list[Manifest]:
         """The commit records from offset `start`, up to `end` or to the last."""
@@ -152,10 +184,17 @@ class Topics:
 
     def latest_announcements(self) -> dict[TableName, Announcement]:
         """The catalog topic's last record for each table that has had a topic."""
-        records = self.read(self._catalog_topic, {0: self.own_extent(self._catalog_topic)})
-        latest = records.groupBy("key").agg(max_by("value", "offset").alias("value")).dropna()
-        found = _announcements(decode_fixed("catalog", bytes(row.value)) for row in latest.collect())
+        found = _announcements(decode_fixed("catalog", record) for record in self._catalog_records())
         return {announcement.table: announcement for announcement in found}
+
+    def table_states(self) -> dict[TableName, TableState]:
+        return join_pages(map(decode_table_state, self._catalog_records()))
+
+    def _catalog_records(self) -> list[bytes]:
+        """The last of each key, oldest first: a table has a second key once the registry is replaced or added."""
+        records = self.read(self._catalog_topic, {0: self.own_extent(self._catalog_topic)})
+        latest = records.groupBy("key").agg(f.max_by("value", "offset"), f.max("offset")).dropna().collect()
+        return [bytes(value) for _, value, _ in sorted(latest, key=lambda row: row[2])]
 
 
 def manifests_in(records: DataFrame) -> list[Manifest]:
@@ -172,6 +211,8 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
             f"{error.remedy} To go on past it: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
         ) from None
     last, profile = record["last_transaction"], lead_of(record).profile
+    all_ranges = tuple(Range(**one) for one in record["ranges"])
+    redefined = [one for one in record["tables"] if one["change"] in ("added", "altered")]
     if profile != "native":
         # No output suited the mirror then. One that is added later brings its tables with a snapshot.
         record |= {"ranges": [], "range_outputs": [], "tables": [], "removals": []}
@@ -187,6 +228,8 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
         tables=_announcements(record["tables"], record["removals"]),
         withdrawn=frozenset(TableName(x["schema"], x["table"]) for x in record["tables"] if not x["topic"]),
         incomplete=frozenset(record["incomplete"]),
+        all_ranges=all_ranges,
+        redefined=frozenset(TableName(one["schema"], one["table"]) for one in redefined),
     )
 
 

@@ -1,6 +1,8 @@
 """Earlier releases, taken from the repository's history and run by the present interpreter."""
 
+import contextlib
 import functools
+import importlib
 import os
 import subprocess
 import sys
@@ -48,6 +50,28 @@ class Release:
 def release(commit=FIRST):
     """Nothing is compiled, so the release uses its Python transcoder."""
     return Release(fill_once(cache_folder() / "releases" / commit, functools.partial(_unpack, commit)))
+
+
+@contextlib.contextmanager
+def imported(earlier):
+    """Yields a function that imports the release's modules into this process, where they can share its JVM."""
+
+    def take_modules():
+        return {name: sys.modules.pop(name) for name in list(sys.modules) if name.split(".")[0] == "bridge"}
+
+    def import_module(name):
+        module = importlib.import_module(name)
+        assert Path(module.__file__).is_relative_to(earlier.folder)
+        return module
+
+    present = take_modules()
+    sys.path.insert(0, str(earlier.folder))
+    try:
+        yield import_module
+    finally:
+        sys.path.remove(str(earlier.folder))
+        take_modules()
+        sys.modules.update(present)
 
 
 def _unpack(commit, folder):

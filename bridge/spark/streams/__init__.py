@@ -1,0 +1,1 @@
+"""Structured Streaming for the user's own jobs: one table's changes, or whole transactions of several."""
