@@ -11,5 +11,16 @@ from bridge.spark.changes import read_changes
 from bridge.spark.mirror.cuts import Cut, get_cut, keep_cut, release_cut
 from bridge.spark.mirror.job import run_mirror
 from bridge.spark.session import start_session
+from bridge.spark.streams.transactions import TransactionBatch, stream_transactions
 
-__all__ = ["Cut", "get_cut", "keep_cut", "read_changes", "release_cut", "run_mirror", "start_session"]
+__all__ = [
+    "Cut",
+    "TransactionBatch",
+    "get_cut",
+    "keep_cut",
+    "read_changes",
+    "release_cut",
+    "run_mirror",
+    "start_session",
+    "stream_transactions",
+]

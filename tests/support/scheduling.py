@@ -6,7 +6,16 @@ import pytest
 # So there are two: one for these files, and one for every other file that uses Spark, in any folder.
 SECOND_SPARK = {
     f"spark/test_{name}.py"
-    for name in ("load", "read_changes", "security", "source_access", "types", "verify", "verify_types")
+    for name in (
+        "load",
+        "read_changes",
+        "read_outputs",
+        "security",
+        "source_access",
+        "types",
+        "verify",
+        "verify_types",
+    )
 }
 # Their tests start servers or other programs, or run long. In starting order.
 SLOW_FOLDERS = (

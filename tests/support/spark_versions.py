@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
 
 from bridge.local.downloads.cache import cache_folder, fill_once
 from bridge.local.downloads.maven import read_list
@@ -22,9 +24,10 @@ def tested_version(line):
 def environment_for(line):
     """The environment of a process in which `import pyspark` finds the tested release of `line`, such as "3.5"."""
     version = tested_version(line)
-    paths = [ROOT]
+    # This process may itself have another release put ahead.
+    paths = [ROOT, Path(find_spec("pyspark").origin).parents[1]]
     if version != metadata.version("pyspark"):
-        paths.append(fill_once(cache_folder() / f"pyspark-{version}", functools.partial(_install, version)))
+        paths[1] = fill_once(cache_folder() / f"pyspark-{version}", functools.partial(_install, version))
     # PySpark sets this when it starts a JVM, to its own folder.
     inherited = {name: value for name, value in os.environ.items() if name != "SPARK_HOME"}
     return inherited | {"PYTHONPATH": os.pathsep.join(map(str, paths))}
