@@ -9,13 +9,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import httpx
+import psycopg
 import tomli_w
 
 from benchmarks.arena import Arena, Database
 from benchmarks.connect import Converter
-from benchmarks.releases import LAST_RELEASE, built_release
+from benchmarks.releases import LAST_RELEASE, built_release, commit_of
 from benchmarks.waiting import Failure
 from bridge.config import load_config
 from bridge.events import PluginName
@@ -26,7 +28,22 @@ from bridge.runtime import admin
 # The slot that the peers copy, and the publication and the replication set that they read.
 ORIGIN = "origin"
 PEER = "go-pq-cdc-kafka"
+SERVER_ALONE = "server-alone"
 _SCRAPE_SECONDS = 1.0
+
+# Records that both walbridge and Debezium are asked for: envelopes or flat rows, in JSON with no schema.
+Style = Literal["json", "flat"]
+_AS_DEBEZIUM = {"profile": "debezium", "encoding": "json"}
+_FORMATS: dict[Style, Mapping[str, object]] = {
+    "json": _AS_DEBEZIUM,
+    "flat": {**_AS_DEBEZIUM, "shape": "flat", "flat": {"deletes": "rewrite", "add_fields": "op,lsn"}},
+}
+_DEBEZIUM_FLAT = {
+    "transforms": "unwrap",
+    "transforms.unwrap.type": "io.debezium.transforms.ExtractNewRecordState",
+    "transforms.unwrap.delete.tombstone.handling.mode": "rewrite",
+    "transforms.unwrap.add.fields": "op,lsn",
+}
 
 _DEBEZIUM_THROUGHPUT = {
     "max.batch.size": 16384,
@@ -64,6 +81,9 @@ class Course:
     snapshot: bool = False
     low_latency: bool = False
     partitions: int = 3
+    style: Style | None = None
+    # `init` then runs as a command, as an earlier revision's must.
+    times_set_up: bool = False
 
     @property
     def origin_slot(self) -> str:
@@ -162,12 +182,17 @@ class Walbridge(Command):
             "snapshot": {"mode": "initial" if course.snapshot else "never"},
             "monitor": {"listen": self._listen, "log_format": "json"} if monitored else {},
         }
+        if course.style:
+            config["format"] = dict(_FORMATS[course.style])
         for section, keys in (sections or {}).items():
             config.setdefault(section, {}).update(keys)
         self.config_file.write_text(tomli_w.dumps({"name": self.name, **config}))
 
     def enter(self) -> None:
-        admin.initialize(load_config(self.config_file, {}))
+        if self.course.times_set_up:
+            self.complete("init")
+        else:
+            admin.initialize(load_config(self.config_file, {}))
 
     def command(self, *arguments: str, folder: Path | None = None) -> subprocess.Popen[bytes]:
         with self.log.open("ab") as log:
@@ -198,20 +223,22 @@ class Walbridge(Command):
                     continue  # it does not listen yet
 
 
-class LastRelease(Walbridge):
+class Revision(Walbridge):
     """Sets itself up, too, so that it finds its own formats."""
+
+    def __init__(self, course: Course, commit: str) -> None:
+        super().__init__(course)
+        self._folder = built_release(commit)
 
     def enter(self) -> None:
         self.complete("init")
 
     def command(self, *arguments: str, folder: Path | None = None) -> subprocess.Popen[bytes]:
-        return super().command(*arguments, folder=built_release(LAST_RELEASE))
+        return super().command(*arguments, folder=self._folder)
 
 
-class Recvlogical(Command):
-    """Asks for what the bridge asks for, and throws it away."""
-
-    end_lsn = ""
+class PluginReader(Command):
+    """Asks the plugin for what the bridge asks for, and throws it away."""
 
     def __init__(self, course: Course, plugin: PluginName | None = None) -> None:
         super().__init__(course)
@@ -228,13 +255,36 @@ class Recvlogical(Command):
             for table in self.course.tables:
                 sql("SELECT pglogical.replication_set_add_table(%s, %s)", ORIGIN, table)
 
+    def _options(self) -> dict[str, str]:
+        if self._plugin == "pgoutput":
+            return pgoutput.start_options([ORIGIN], True)
+        version = self.course.database.connection.info.server_version
+        return pglogical.start_options([ORIGIN], version, "UTF8", True)
+
+
+class ServerAlone(PluginReader):
+    """The server decodes the backlog into its own memory, and sends nothing."""
+
     def start(self) -> None:
-        database = self.course.database
         self.course.copy_origin(self.name, self._plugin)
-        if self._plugin == "pglogical":
-            options = pglogical.start_options([ORIGIN], database.connection.info.server_version, "UTF8", True)
-        else:
-            options = pgoutput.start_options([ORIGIN], True)
+
+    def decode(self, end_lsn: str) -> int:
+        """Returns the number of messages."""
+        options = [part for pair in self._options().items() for part in pair]
+        count = "SELECT count(*) FROM pg_logical_slot_peek_binary_changes(%s, %s, NULL, VARIADIC %s::text[])"
+        with psycopg.connect(self.course.database.dsn, options="-c work_mem=1GB") as connection:
+            return connection.execute(count, (self.name, end_lsn, options)).fetchall()[0][0]
+
+    def stop(self) -> None:
+        self.course.database.drop_slots(self.name)
+
+
+class Recvlogical(PluginReader):
+    end_lsn = ""
+
+    def start(self) -> None:
+        database, options = self.course.database, self._options()
+        self.course.copy_origin(self.name, self._plugin)
         with self.log.open("wb") as log:
             self.process = database.client(
                 "pg_recvlogical",
@@ -281,6 +331,7 @@ class Debezium(Contestant):
             "statistics.metrics.enabled": "false",
             **(_DEBEZIUM_LATENCY if course.low_latency else _DEBEZIUM_THROUGHPUT),
             **({} if course.snapshot else _DEBEZIUM_STREAM_ONLY),
+            **(_DEBEZIUM_FLAT if course.style == "flat" else {}),
         }
 
     def check(self) -> None:
@@ -328,11 +379,17 @@ CONTESTANTS: dict[str, Callable[[Course], Contestant]] = {
     "walbridge-pgoutput": partial(Walbridge, plugin="pgoutput"),
     "walbridge-monitored": partial(Walbridge, monitored=True),
     "walbridge-unattended": partial(Walbridge, sections=_UNATTENDED),
-    f"walbridge-{LAST_RELEASE}": LastRelease,
+    f"walbridge-{LAST_RELEASE}": partial(Revision, commit=LAST_RELEASE),
     "pg_recvlogical": Recvlogical,
     "pg_recvlogical-pgoutput": partial(Recvlogical, plugin="pgoutput"),
+    SERVER_ALONE: ServerAlone,
     "debezium-avro": partial(Debezium, converter="avro"),
     "debezium-json": partial(Debezium, converter="json"),
     PEER: GoPqCdcKafka,
 }
 DEBEZIUM = ("debezium-avro", "debezium-json")
+
+
+def contestant_for(name: str, course: Course) -> Contestant:
+    commit = commit_of(name)
+    return Revision(course, commit) if commit else CONTESTANTS[name](course)

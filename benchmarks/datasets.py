@@ -40,6 +40,18 @@ def create_orders(database: Database) -> None:
     database.sql(Path(__file__).with_name("orders.sql").read_text())
 
 
+def create_order_writer(database: Database) -> None:
+    """`write_orders(n)` commits n transactions of one order each."""
+    database.sql("""
+        CREATE SEQUENCE ids;
+        CREATE PROCEDURE write_orders(transactions integer) LANGUAGE plpgsql AS $$ BEGIN
+            FOR i IN 1 .. transactions LOOP
+                INSERT INTO orders SELECT o.* FROM nextval('ids') n, orders_between(n, n) o;
+                COMMIT;
+            END LOOP;
+        END $$""")
+
+
 def orders(per_transaction: int) -> Dataset:
     insert = "INSERT INTO orders SELECT * FROM orders_between(low, high)"
     return Dataset(

@@ -22,7 +22,8 @@ MEASURES: dict[str, Callable[[dict[str, float], int], float]] = {
     "µs a row": lambda run, rows: run["seconds"] / rows * 1e6,
     "µs of CPU a row": lambda run, rows: run["cpu_seconds"] / rows * 1e6,
     "MiB": lambda run, _: run["peak_mib"],
-    "ms": lambda run, _: run["p99_ms"],
+    "p50 ms": lambda run, _: run["p50_ms"],
+    "p99 ms": lambda run, _: run["p99_ms"],
     "s to start": lambda run, _: run["start_seconds"],
     "s to set up": lambda run, _: run["init_seconds"],
     "% of a core": lambda run, _: run["cpu_seconds"] / run["seconds"] * 100,
@@ -67,20 +68,25 @@ class Results:
     def put(self, workload: str, **measured: object) -> None:
         """Replaces the workload whole, so that rivals are always compared within one run."""
         self.workloads[workload] = {"date": f"{datetime.now(UTC):%Y-%m-%d}", **measured}
-        self.save(self.file)
+        self.save()
 
-    def save(self, file: Path) -> None:
-        file.parent.mkdir(parents=True, exist_ok=True)
+    def save(self) -> None:
+        self.file.parent.mkdir(parents=True, exist_ok=True)
         exact = json.dumps({"format": _FORMAT, "workloads": self.workloads})
         rounded = json.loads(exact, parse_float=lambda text: round(float(text), 4))
-        file.write_text(json.dumps(rounded, indent=1) + "\n")
+        self.file.write_text(json.dumps(rounded, indent=1) + "\n")
+
+    def are_comparable(self, one: str, other: str) -> bool:
+        """Whether two workloads were measured at one scale, with the same code on the same machine."""
+        keys = ("scale", "revision", "setting")
+        return all(self.workloads[one].get(key) == self.workloads[other].get(key) for key in keys)
 
     def figure(self, workload: str, contestant: str, measure: str) -> Figure | None:
         """The contestant `debezium` is whichever of its converters did better."""
         saved = self.workloads.get(workload, {"samples": {}})
         samples = saved["samples"]
         if contestant == "debezium" and (both := [name for name in samples if name.startswith("debezium-")]):
-            cost = "p99_ms" if measure == "ms" else "seconds"
+            cost = "p99_ms" if measure.endswith(" ms") else "seconds"
             contestant = min(both, key=lambda name: statistics.median(run[cost] for run in samples[name]))
         if contestant not in samples:
             return None

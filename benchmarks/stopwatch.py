@@ -1,8 +1,8 @@
 """Times one run from outside. PostgreSQL says when it starts, and a read_committed reader when it ends."""
 
+import math
 import re
 import statistics
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.arena import Database, finish
-from benchmarks.contestants import Contestant, Recvlogical, Walbridge
+from benchmarks.contestants import Contestant, Recvlogical, ServerAlone, Walbridge
 from benchmarks.topics import Decoder, committed_batches, offset_sum, partitions_of, reading
 from benchmarks.waiting import Failure, T, wait_for
 
@@ -19,7 +19,8 @@ Sample = dict[str, float]
 
 # The table whose only row ends a backlog.
 FINISH = "finish"
-LATENCY_RATE = 1000
+# Above this rate, a call of the writer commits several transactions. Round trips would fill a core.
+_MOST_CALLS_A_SECOND = 1000
 _LATENCY_WARM_UP = 0.3
 _QUIET_SECONDS = 1.0
 _STREAMING = """SELECT clock_timestamp() FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
@@ -87,6 +88,8 @@ def _check_delivery(contestant: Contestant, rows: int) -> None:
 def drain(contestant: Contestant, rows: int, end_lsn: str) -> Sample:
     if isinstance(contestant, Recvlogical):
         return _drain_to_nowhere(contestant, end_lsn)
+    if isinstance(contestant, ServerAlone):
+        return _decode_only(contestant, rows, end_lsn)
     last_place = partitions_of({contestant.topic(FINISH): contestant.course.partitions})
     with reading(contestant.course.arena, last_place) as consumer:
         launched = time.time()
@@ -112,6 +115,19 @@ def _drain_to_nowhere(contestant: Recvlogical, end_lsn: str) -> Sample:
         sample = {"seconds": time.time() - started}
         contestant.check()
         wait_for(lambda: sql(confirmed, end_lsn, contestant.name)[0][0], "it to confirm the whole backlog")
+    return sample
+
+
+def _decode_only(server: ServerAlone, rows: int, end_lsn: str) -> Sample:
+    try:
+        server.start()
+        started = time.time()
+        messages = server.decode(end_lsn)
+        sample = {"seconds": time.time() - started}
+    finally:
+        server.stop()
+    if messages <= rows:
+        raise Failure(f"It decoded only {messages} messages for {rows} rows.")
     return sample
 
 
@@ -149,11 +165,14 @@ def copy_to_nowhere(database: Database) -> Sample:
     return {"seconds": time.time() - started}
 
 
-def latency(contestant: Contestant, rows: int) -> Sample:
+def latency(contestant: Contestant, rows: int, rate: int) -> Sample:
     """From the commit time in each record to its arrival. Records are decoded only afterwards."""
     arena, database = contestant.course.arena, contestant.course.database
     script = arena.folder / "one-order.sql"
-    script.write_text("INSERT INTO orders SELECT o.* FROM nextval('ids') n, orders_between(n, n) o")
+    burst = max(rate // _MOST_CALLS_A_SECOND, 1)
+    script.write_text(f"CALL write_orders({burst})")
+    # With one seed, every run gets its transactions at the same moments.
+    pace = ("--no-vacuum", "--protocol=prepared", "--random-seed=1", f"--rate={rate // burst}", "--client=2")
     arrivals: list[tuple[float, bytes]] = []
 
     def all_arrived() -> bool:
@@ -164,19 +183,20 @@ def latency(contestant: Contestant, rows: int) -> Sample:
     places = partitions_of({contestant.topic("orders"): contestant.course.partitions})
     with reading(arena, places) as consumer, running(contestant):
         await_streaming(contestant)
-        pace = ("--no-vacuum", "--protocol=prepared", f"--rate={LATENCY_RATE}", "--client=2")
-        writer: subprocess.Popen[bytes] = database.client("pgbench", *pace, "-t", rows // 2, "-f", script)
+        writer = database.client("pgbench", *pace, "-t", rows // burst // 2, "-f", script)
         watch(contestant, lambda: writer.poll() or all_arrived(), "the last row", 0)
         finish(writer)
     _check_delivery(contestant, rows)
     decode = Decoder(arena.registry).decode
     times = sorted((decode(value)["source"]["ts_us"] / 1e6, arrived) for arrived, value in arrivals)
     times = times[int(rows * _LATENCY_WARM_UP) :]
-    rate = len(times) / (times[-1][0] - times[0][0])
-    if rate < 0.8 * LATENCY_RATE:
-        raise Failure(f"The writer reached only {rate:.0f} transactions a second. Is the machine idle?")
-    percentiles = statistics.quantiles([(arrived - committed) * 1000 for committed, arrived in times], n=100)
-    return {"p50_ms": percentiles[49], "p99_ms": percentiles[98], "transactions_per_second": rate}
+    reached = len(times) / (times[-1][0] - times[0][0])
+    # The gaps are random, so few calls can be slow by chance.
+    if reached < rate * min(0.8, 1 - 3 / math.sqrt(len(times) / burst)):
+        raise Failure(f"The writer reached only {reached:.0f} transactions a second. Is the machine idle?")
+    delays = [(arrived - committed) * 1000 for committed, arrived in times]
+    percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+    return {"p50_ms": percentiles[49], "p99_ms": percentiles[98], "transactions_per_second": reached}
 
 
 def idle(contestant: Contestant, seconds: float) -> Sample:

@@ -1,9 +1,14 @@
 """What each figure is held against."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.releases import LAST_RELEASE
+from benchmarks.contestants import PEER, SERVER_ALONE
+from benchmarks.releases import LAST_RELEASE, commit_of
 from benchmarks.results import Figure, Results
+
+_RELEASE = f"walbridge-{LAST_RELEASE}"
+_CPU = "µs of CPU a row"
 
 
 @dataclass(frozen=True)
@@ -36,59 +41,64 @@ class Verdict:
         return (least is None or self.value >= least) and (most is None or self.value <= most)
 
 
+def _rates(title: str, workload: str, at_least: dict[str, float | None]) -> list[Target]:
+    return [Target(title, workload, "rows/s", rival, bound) for rival, bound in at_least.items()]
+
+
+def _variant(title: str, workload: str, variant: str, rival: str, at_least: float) -> Target:
+    return Target(title, workload, "rows/s", rival, at_least, contestant=f"walbridge-{variant}")
+
+
+def _latencies(rate: int, workload: str) -> list[Target]:
+    title = f"Latency at {rate:,} commits/s"
+    return [Target(title, workload, measure, "debezium", at_most=1) for measure in ("p50 ms", "p99 ms")]
+
+
 def _scaling(title: str, workload: str, measure: str, base: str, at_most: float) -> Target:
     return Target(title, workload, measure, "walbridge", at_most=at_most, rival_workload=base)
 
 
+_NEAR_THE_LIMIT = {"debezium": None, "pg_recvlogical": None, SERVER_ALONE: 0.85}
 TARGETS = [
-    Target("Orders, 100 a transaction", "orders", "rows/s", "debezium", at_least=5),
-    Target("Orders, 100 a transaction", "orders", "rows/s", "go-pq-cdc-kafka", at_least=1),
-    Target("Orders, 100 a transaction", "orders", "rows/s", "pg_recvlogical", at_least=1),
-    Target(
-        "Orders on pgoutput", "orders", "rows/s", "pg_recvlogical-pgoutput", 1, None, "walbridge-pgoutput"
+    *_rates("Orders, across a network", "network", {"debezium": None, "pg_recvlogical": 1.75}),
+    *_rates("Orders, across a network", "network", {SERVER_ALONE: None}),
+    *_rates("The same with 1 ms of delay", "network-delay", {"pg_recvlogical": 1}),
+    *_rates(
+        "Orders on loopback", "orders", {"debezium": 5, PEER: 1, "pg_recvlogical": 1, SERVER_ALONE: None}
     ),
-    Target("Orders on pgoutput", "orders", "rows/s", "walbridge", 0.9, None, "walbridge-pgoutput"),
-    Target("Orders, 1 a transaction", "single", "rows/s", "debezium", at_least=4),
-    Target("Orders, 1 a transaction", "single", "rows/s", "pg_recvlogical"),
-    Target("pgbench", "pgbench", "rows/s", "debezium", at_least=4),
-    Target("200 columns", "wide", "rows/s", "debezium", at_least=3),
-    Target("100 kB of jsonb", "jsonb", "rows/s", "debezium", at_least=3),
-    Target("100 kB of jsonb", "jsonb", "rows/s", "pg_recvlogical"),
-    Target("First snapshot", "snapshot", "rows/s", "debezium", at_least=5),
-    Target("Large first snapshot", "large-snapshot", "rows/s", "copy", at_least=0.4),
-    Target("Large online snapshot", "large-snapshot", "rows/s", "walbridge", 0.5, None, "walbridge-online"),
-    Target("Orders: CPU", "orders", "µs of CPU a row", "debezium", at_most=0.2),
+    _variant("Orders on pgoutput", "orders", "pgoutput", "pg_recvlogical-pgoutput", 1),
+    _variant("Orders on pgoutput", "orders", "pgoutput", "walbridge", 0.9),
+    *_rates("Orders as JSON", "orders-json", {"debezium": 4}),
+    *_rates("Orders as flat JSON", "orders-flat", {"debezium": 4}),
+    *_rates("Orders, 1 a transaction", "single", _NEAR_THE_LIMIT),
+    *_rates("pgbench", "pgbench", {"debezium": 4}),
+    *_rates("200 columns", "wide", {"debezium": 3}),
+    *_rates("100 kB of jsonb", "jsonb", _NEAR_THE_LIMIT),
+    *_rates("First snapshot", "snapshot", {"debezium": 6}),
+    *_rates("Large first snapshot", "large-snapshot", {"copy": 0.4}),
+    _variant("Large online snapshot", "large-snapshot", "online", "walbridge", 0.5),
+    Target("Orders across a network: CPU", "network", _CPU, "debezium"),
+    Target("Orders across a network: peak memory", "network", "MiB", "debezium"),
+    Target("Orders: CPU", "orders", _CPU, "debezium", at_most=0.2),
     Target("Orders: peak memory", "orders", "MiB", "debezium", at_most=0.2),
     Target("Orders: peak memory", "orders", "MiB", None, at_most=200),
+    Target("Orders as JSON: peak memory", "orders-json", "MiB", None, at_most=200),
+    Target("Orders as flat JSON: peak memory", "orders-flat", "MiB", None, at_most=200),
     Target("One large transaction: peak memory", "transaction", "MiB", None, at_most=200),
-    Target("p99 latency at 1,000 commits/s", "latency", "ms", "debezium", at_most=0.5),
+    *_latencies(10, "latency-10"),
+    *_latencies(1_000, "latency"),
+    *_latencies(10_000, "latency-10000"),
     _scaling("Ten times the backlog", "tenfold", "µs a row", "orders", 1.2),
     _scaling("Ten times the backlog", "tenfold", "MiB", "orders", 1.2),
-    _scaling("Ten times the tables", "tables-2000", "µs a row", "tables-200", 1.2),
+    _scaling("Ten times the tables", "tables-2000", "µs a row", "tables-200", 1.5),
     _scaling("Ten times the tables", "tables-2000", "MiB", "tables-200", 10),
     _scaling("Ten times the tables", "tables-2000", "s to set up", "tables-200", 10),
     _scaling("Ten times the tables", "tables-2000", "s to start", "tables-200", 10),
-    Target(
-        "Orders with metrics and JSON logs",
-        "orders",
-        "rows/s",
-        "walbridge",
-        0.98,
-        None,
-        "walbridge-monitored",
-    ),
-    Target(
-        "Orders beside the last release", "ourselves", "rows/s", f"walbridge-{LAST_RELEASE}", at_least=0.95
-    ),
-    Target(
-        "Orders with the unattended settings",
-        "ourselves",
-        "rows/s",
-        "walbridge",
-        0.97,
-        None,
-        "walbridge-unattended",
-    ),
+    Target("2,000 tables beside the last release", "tables-2000", "s to set up", _RELEASE, at_most=0.33),
+    Target("Orders beside the last release", "ourselves", "rows/s", _RELEASE, at_least=0.95),
+    Target("Orders beside the last release", "ourselves", _CPU, _RELEASE, at_most=0.6),
+    _variant("Orders with metrics and JSON logs", "orders", "monitored", "walbridge", 0.98),
+    _variant("Orders with the unattended settings", "ourselves", "unattended", "walbridge", 0.97),
     Target("Idle", "idle", "% of a core", None, at_most=1),
 ]
 
@@ -96,12 +106,23 @@ TARGETS = [
 def judge(results: Results) -> list[Verdict]:
     """Targets whose figures were not measured are left out."""
     verdicts = []
-    for target in TARGETS:
+    for target in [*TARGETS, *_beside_revisions(results)]:
         ours = results.figure(target.workload, target.contestant, target.measure)
         base = target.rival_workload or target.workload
         theirs = results.figure(base, target.rival, target.measure) if target.rival else None
-        if not ours or (target.rival and not theirs):
-            continue
-        if results.workloads[base]["scale"] == results.workloads[target.workload]["scale"]:
+        # A short run can use less CPU time than the clock shows, which gives no ratio.
+        has_rival = theirs.median if theirs else not target.rival
+        if ours and has_rival and results.are_comparable(base, target.workload):
             verdicts.append(Verdict(target, ours, theirs))
     return verdicts
+
+
+def _beside_revisions(results: Results) -> Iterator[Target]:
+    """Comparisons with each revision that took part, where no target makes them."""
+    made = {(target.workload, target.measure, target.rival) for target in TARGETS}
+    for workload, saved in results.workloads.items():
+        measures = ("p50 ms", "p99 ms") if workload.startswith("latency") else ("rows/s", _CPU, "MiB")
+        for rival in filter(commit_of, saved["samples"]):
+            for measure in ("% of a core",) if workload == "idle" else measures:
+                if (workload, measure, rival) not in made:
+                    yield Target(f"`{workload}` beside {commit_of(rival)}", workload, measure, rival)

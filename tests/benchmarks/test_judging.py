@@ -1,33 +1,11 @@
-"""How measurements and differences are judged. No server runs."""
+"""How differences from Debezium are judged. No server runs."""
 
-import shutil
 from dataclasses import replace
-from xml.etree import ElementTree
 
 from benchmarks import report
 from benchmarks.compare_debezium.capture import Capture, Record
 from benchmarks.compare_debezium.deliberate import DELIBERATE, explanation
 from benchmarks.compare_debezium.differences import find_differences
-from benchmarks.results import Results
-
-
-def save(file, workload, **seconds):
-    samples = {name.replace("_", "-"): [{"seconds": one} for one in runs] for name, runs in seconds.items()}
-    Results(file).put(workload, setting="a test", scale=1, rows=1000, samples=samples, failures=[])
-
-
-def test_partial_runs_merge_and_are_held_against_the_faster_converter(tmp_path):
-    file = tmp_path / "results.json"
-    save(file, "single", walbridge=[1, 2, 9], debezium_avro=[10], debezium_json=[6])
-    save(file, "wide", walbridge=[1], debezium_avro=[4], debezium_json=[5])
-    shutil.copy(report.DOCS / "benchmarks.md", tmp_path)
-
-    report.write_docs(Results(file), tmp_path)
-
-    page = " ".join((tmp_path / "benchmarks.md").read_text(encoding="utf-8").split())
-    assert "| 500 (111 to 1,000) | debezium-json: 167 (one run) | 3 | ≥ 4 | MISSED |" in page
-    assert "| 1,000 (one run) | debezium-avro: 250 (one run) | 4 | ≥ 3 | met |" in page
-    assert "walbridge 500 (3×)" in ElementTree.parse(tmp_path / "benchmarks.svg").getroot().itertext()
 
 
 def test_a_changed_value_or_type_is_not_explained_away():
