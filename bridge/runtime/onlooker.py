@@ -77,7 +77,7 @@ class Onlooker:
             stats.troubles.pop(_NOT_SET_UP, None)
         else:
             stats.checkpoint = None
-            stats.troubles[_NOT_SET_UP] = "", "Run `walbridge init` or `walbridge run`."
+            stats.troubles[_NOT_SET_UP] = "", "Set it up with `walbridge init`, or just start it."
 
     def _read_slot(self) -> None:
         config, stats, now = self._config, self.stats, time.time()

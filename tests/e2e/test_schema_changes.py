@@ -222,7 +222,7 @@ def test_a_refused_schema_stops_before_confirming_and_the_way_forward_works(brid
     with pytest.raises(SchemaRefused, match='column "amount" was integer and is text') as refused:
         bridge.catch_up()
     assert bridge.confirmed_lsn() <= before
-    Hint("Once consumers can take the change").follow(bridge, refused)
+    Hint("or set that in [registry] for good").follow(bridge, refused)
     bridge.assert_replica_equals_source("t")
     # The subject is guarded again afterwards.
     bridge.sql("ALTER TABLE t ALTER amount TYPE boolean USING true")

@@ -22,7 +22,7 @@ NOT_FOLLOWED = {
     "No suitable Java is installed": "It takes root, and changes the machine.",
     "so the mirror would download one": "It takes root, and changes the machine.",
     "needs AWS's libraries": "It would change the Python that runs the tests.",
-    "PostgreSQL did not send column": "Such a message key is refused earlier, so no real server provokes it.",
+    "which is part of the message key": "Such a message key is refused earlier, so no real server provokes it.",
     "does not survive a failover": "It is for a later day. tests/faults follows the hint that a failover gives.",
     "these tables wait for": "A log line with no table in its command. The hint of `verify` for them is followed.",
 }

@@ -24,8 +24,8 @@ def config_listening_on(address: str | None) -> Config:
     )
 
 
-def state(**fields) -> TableState:
-    return TableState(TableSchema(1, *ORDERS, columns=()), **fields)
+def state(name: str = ORDERS.name, **fields) -> TableState:
+    return TableState(TableSchema(1, ORDERS.schema, name, columns=()), **fields)
 
 
 def scrape(http: httpx.Client) -> dict[str, dict[tuple[str, ...], float]]:

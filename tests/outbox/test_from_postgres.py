@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from bridge.errors import ConfigError, DataError
+from bridge.errors import DataError
 from tests.outputs.support import OUTBOX, emit, event_ids, outbox, read
+from tests.support.hints import Hint, refusal
 
 NO_STOPPING = {"table": "isolate", "record": "dead_letter"}
 HOOKS = """
@@ -109,5 +110,10 @@ def test_avro_events_have_a_schema_for_each_topic(make_bridge):
 
 def test_pglogical_is_refused_for_messages(make_bridge):
     bridge = make_bridge("pglogical", outputs=[outbox(tables=[], outbox={"message_prefixes": ["outbox"]})])
-    with pytest.raises(ConfigError, match="logical messages"):
-        bridge.catch_up()
+    refused = refusal(bridge.catch_up)
+    bridge.configure(postgres={"plugin": "pgoutput"})
+    Hint("takes logical messages, and pglogical does not send them").follow(bridge, refused)
+    bridge.catch_up()
+    assert bridge.sql("SELECT plugin FROM pg_replication_slots WHERE database = current_database()") == [
+        ("pgoutput",)
+    ]

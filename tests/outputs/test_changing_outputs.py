@@ -5,6 +5,7 @@ import pytest
 from bridge.errors import ConfigError, SetupError
 from bridge.kafka.checkpoint import lead_ranges
 from tests.outputs.support import ITEMS, operations, output, read
+from tests.support.hints import Hint, refusal
 
 
 def test_only_the_output_that_lacks_rows_gets_them(make_bridge):
@@ -56,3 +57,18 @@ def test_only_the_output_that_lacks_rows_gets_them(make_bridge):
     bridge.catch_up()
     assert operations(read(bridge, "copy.items"))[6:] == [("t", None), ("r", 3)]
     assert operations(bridge.records("items"))[3:] == [("d", 1), ("d", 2)]
+
+
+def test_the_ways_past_a_refused_schema_and_another_shape(make_bridge):
+    outputs = [output("lead", encoding="avro", tables=["other"]), output("copy", encoding="avro")]
+    bridge = make_bridge("pgoutput", format={"encoding": "json"}, outputs=outputs)
+    bridge.sql(ITEMS, "INSERT INTO items VALUES (1, '1')")
+    bridge.catch_up()
+    bridge.sql("ALTER TABLE items ALTER name TYPE boolean USING true")
+    Hint("Tables that share a topic need the same columns").follow(bridge, refusal(bridge.catch_up))
+    assert read(bridge, "copy.items")[-1].value["after"] == {"id": 1, "name": True}
+
+    bridge.configure(outputs=[output("copy", shape="flat")])
+    Hint("Set it back, give the output another `topic`").follow(bridge, refusal(bridge.catch_up))
+    bridge.catch_up()
+    assert {"id": 1, "name": True} in [record.value for record in read(bridge, "copy.items")]

@@ -5,6 +5,7 @@ import pytest
 from bridge.errors import ConfigError, DataError
 from tests.outputs.support import ITEMS, operations, output, read
 from tests.support.consumer import changes_in
+from tests.support.hints import Hint, refusal
 from tests.support.waiting import wait_for
 
 HOOKS = """
@@ -72,6 +73,22 @@ def test_a_column_picks_the_topic_beside_the_main_output(make_bridge):
     bridge.configure(outputs=[by_region | {"topic": "orders"}])
     with pytest.raises(ConfigError, match="`topic_column` would pick nothing"):
         bridge.catch_up()
+
+
+def test_a_delete_that_lacks_the_topics_column_stops_with_a_remedy(make_bridge):
+    bridge = make_bridge("pgoutput", outputs=[output("by", topic="{name}.in.{value}", topic_column="region")])
+    bridge.sql(
+        "CREATE TABLE orders (id int PRIMARY KEY, region text); INSERT INTO orders VALUES (1, 'eu'), (2, 'eu')"
+    )
+    bridge.catch_up()
+    bridge.sql("DELETE FROM orders WHERE id = 1")
+    refused = refusal(bridge.catch_up)
+    bridge.sql("ALTER TABLE orders REPLICA IDENTITY FULL")
+    Hint("Choose a `topic_column` within the replica identity").follow(bridge, refused)
+    bridge.catch_up()
+    bridge.sql("DELETE FROM orders WHERE id = 2")
+    bridge.catch_up()
+    assert operations(read(bridge, "in.eu"))[-2:] == [("r", 2), ("d", 2)]
 
 
 def test_a_hook_names_topics_within_the_limit_and_its_errors_follow_the_policy(make_bridge):

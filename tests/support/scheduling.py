@@ -28,6 +28,7 @@ SLOW_FOLDERS = (
     "guest",
     "e2e",
     "outputs",
+    "console",
     "deploy",
     "local",
 )

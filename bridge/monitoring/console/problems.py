@@ -40,7 +40,7 @@ def table_problem(state: TableState) -> Problem | None:
             "failed",
             f"{state.table} has {state.unmended.count:,} dead letter(s)",
             "Its topic lacks those changes.",
-            "List them with `walbridge dead-letters`, remove the cause, and run `walbridge mend`.",
+            "See them with `walbridge dead-letters`, remove the cause, and run `walbridge mend`.",
         )
     if state.incomplete and not state.wants_snapshot:
         return Problem("warning", f"{state.table} is incomplete", remedy=state.incomplete)
