@@ -200,7 +200,7 @@ class Errors(Section):
 
 class Monitor(Section):
     listen: Address | None = Field(
-        None, description="`host:port` for `/metrics`, `/healthz` and `/readyz`. Off unless set."
+        None, description="`host:port` for the console, `/metrics`, `/healthz` and `/readyz`. Off unless set."
     )
     log_format: Annotated[Literal["text", "json"], FoldCase] = Field("text", description="Logs go to stderr.")
     log_level: Annotated[Literal["debug", "info", "warning", "error"], FoldCase] = Field(

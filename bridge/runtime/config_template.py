@@ -69,7 +69,7 @@ record = "dead_letter"
 warehouse = "./warehouse"
 
 [monitor]
-# /metrics, /healthz and /readyz.
+# The console, /metrics, /healthz and /readyz.
 # listen = "127.0.0.1:9187"
 """
 

@@ -34,7 +34,7 @@ def table_problem(state: TableState) -> Problem | None:
             "failed", f"{state.table} is set aside", _ABOUT_A_ROW if state.failed_under else cause, remedy
         )
     if state.status is Status.REFUSED:
-        return Problem("failed", f"{state.table} cannot be captured", remedy=state.reason)
+        return Problem("failed", f"{state.table} cannot be captured", remedy=_sentence(state.reason))
     if state.unmended and not state.wants_snapshot:
         return Problem(
             "failed",
@@ -43,8 +43,12 @@ def table_problem(state: TableState) -> Problem | None:
             "See them with `walbridge dead-letters`, remove the cause, and run `walbridge mend`.",
         )
     if state.incomplete and not state.wants_snapshot:
-        return Problem("warning", f"{state.table} is incomplete", remedy=state.incomplete)
+        return Problem("warning", f"{state.table} is incomplete", remedy=_sentence(state.incomplete))
     return None
+
+
+def _sentence(clause: str) -> str:
+    return clause[:1].upper() + clause[1:]
 
 
 def _of_the_bridge(stats: Stats) -> Iterator[Problem]:

@@ -18,6 +18,13 @@ function colour(name) {
   return resolved;
 }
 
+function onWholeMinutes(axis) {
+  const minutes = (axis.max - axis.min) / 60;
+  const step = 60 * (minutes > 20 ? 15 : minutes > 5 ? 5 : 1);
+  axis.ticks = [];
+  for (let value = Math.ceil(axis.min / step) * step; value <= axis.max; value += step) axis.ticks.push({ value });
+}
+
 function make(series) {
   const [canvas, latest] = [element("canvas"), element("span.big")];
   canvas.setAttribute("role", "img");
@@ -39,7 +46,7 @@ function make(series) {
         },
       },
       scales: {
-        x: { type: "linear", grid: { display: false }, ticks: { callback: clock, maxRotation: 0, includeBounds: false } },
+        x: { type: "linear", grid: { display: false }, ticks: { callback: clock, maxRotation: 0 }, afterBuildTicks: onWholeMinutes },
         y: { beginAtZero: true, suggestedMax: 1, ticks: { callback: series.format, maxTicksLimit: 4 } },
       },
     },
@@ -63,7 +70,6 @@ export function showCharts(history, now) {
     });
     const { x, y } = chart.options.scales;
     Object.assign(x, { min: now - minutes * 60, max: now });
-    x.ticks.stepSize = 60 * (minutes > 20 ? 15 : minutes > 5 ? 5 : 1);
     x.ticks.color = y.ticks.color = colour("muted");
     y.grid.color = colour("line");
     chart.update();

@@ -30,7 +30,10 @@ export function show(parent, ...children) {
   while (parent.childNodes.length > count) parent.lastChild.remove();
 }
 
-export const note = (text) => element("p.muted", text);
+// Messages put commands in backticks.
+export const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? element("code", part) : part));
+
+export const note = (text) => element("p.muted", prose(text));
 
 // Addresses are relative, so that the console also works under a proxy's prefix.
 export async function ask(route, seconds = 10) {

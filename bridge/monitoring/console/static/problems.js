@@ -1,8 +1,8 @@
-import { ask, button, byId, element, show } from "./dom.js";
+import { ask, button, byId, element, prose, show } from "./dom.js";
 import { count, moment } from "./format.js";
 
-// A remedy's commands and SQL, which can be pasted as they are.
-const RUNNABLE = /`(walbridge [^`]+)`|\b(?:ALTER|CREATE|DROP|GRANT|REVOKE|SELECT|REINDEX|VACUUM) (?:"[^"]*"|'[^']*'|[^;"'`\n])*;/g;
+// A remedy's commands and SQL, which can be pasted as they are. A quoted name is passed over, whatever it holds.
+const RUNNABLE = /"[^"]*"|`(walbridge [^`]+)`|\b((?:ALTER|CREATE|DROP|GRANT|REVOKE|SELECT|REINDEX|VACUUM) (?:"[^"]*"|'[^']*'|[^;"'`\n])*;)/g;
 
 function copyable(text) {
   const shown = element("pre", text);
@@ -19,12 +19,12 @@ function copyable(text) {
 }
 
 export function problemCard({ level, title, cause, remedy, at, steps = [] }) {
-  const runnable = [...`${cause}\n${remedy}`.matchAll(RUNNABLE)].map(([whole, command]) => command ?? whole);
+  const runnable = [...`${cause}\n${remedy}`.matchAll(RUNNABLE)].map(([, command, sql]) => command ?? sql);
   return element(
     `article.card.problem.${level}`,
     element("h3", title, at && element("span.muted", ` ${moment(at)}`)),
-    cause && element("p", cause),
-    remedy && element("p", remedy),
+    cause && element("p", prose(cause)),
+    remedy && element("p", prose(remedy)),
     [...new Set(runnable), steps.join("\n")].filter(Boolean).map(copyable),
   );
 }
