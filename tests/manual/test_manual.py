@@ -47,6 +47,10 @@ def test_links_and_flags_exist(page):
             assert {word for word in arguments if word.startswith("-")} <= flags
 
 
+def test_no_page_holds_a_merge_conflict():
+    assert [page.name for page in PAGES if re.search(r"^(<{7}|>{7}) ", page.read_text(), re.MULTILINE)] == []
+
+
 def test_the_first_page_leads_to_every_other():
     first = ROOT / "docs/README.md"
     linked = {first.parent / path for path in re.findall(r"\]\(([^)#]+)", first.read_text())}
