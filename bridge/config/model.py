@@ -182,6 +182,13 @@ class Snapshot(Section):
         "Needed with `postgres.aws_iam` or `postgres.password_command`.",
     )
     chunk_rows: int = Field(50_000, ge=1, le=1_000_000, description="The most rows read at a time.")
+    workers: int = Field(
+        1,
+        ge=1,
+        le=16,
+        description="How many tables, or ranges of one, the first snapshot reads at once. "
+        "Each takes two connections.",
+    )
     max_rows_per_second: int | None = Field(None, ge=1, description="Spares the database. Default: no limit.")
 
 

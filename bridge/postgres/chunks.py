@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import psycopg
@@ -15,12 +16,15 @@ from bridge.postgres.connection import Connection, one_value
 from bridge.postgres.errors import explain, explained
 from bridge.postgres.key_order import KeyComparer, names_an_object
 from bridge.postgres.protocol.copy import is_trailer, strip_header
-from bridge.snapshots.ports import ChunkRequest
+from bridge.snapshots.ports import ChunkRequest, Key
 from bridge.tables.partitions import has_children
 from bridge.tables.schema import TableSchema, quote
 
 _PIECE_BYTES = 1 << 20
 _PIECE_ROWS = 4096
+_WAIT_SECONDS = 0.2
+_PAGE_RANGE_BYTES = 8 << 20
+_MOST_PAGE_RANGES = 1024
 
 
 def relation_sql(schema: TableSchema) -> str:
@@ -93,6 +97,7 @@ class CopyChunk:
         self._key = ", ".join(map(quote, schema.key))
         self._doing = f"reading {schema.table}"
         self._copying = False
+        self._select = ""
         with self._reading():
             self._in_partitions = _in_partitions(connection, schema, request.partitions)
             self._compare = KeyComparer(connection, schema).condition
@@ -101,21 +106,61 @@ class CopyChunk:
                    FROM pg_class WHERE oid = ANY (%s::oid[])""",
                 [[part.id for part in schema.partitions]],
             ).fetchall()[0]
-            self.last_key = self._find_last_key() if request.limit and not request.only_revisit else None
+        limit = None if request.only_revisit else request.limit
+        self.last_key = self.find_last_key(request.after, limit) if limit else None
         self._sees = visibility(snapshot)
 
     def sees(self, xid: int) -> bool:
         return self._sees(xid)
 
-    def pieces(self) -> Iterator[list[Any]]:
+    def find_last_key(self, after: Key | None, limit: int) -> Key | None:
+        texts = ", ".join(
+            f"{quote(name)}::oid::text" if names_an_object(self._shape.column(name).type) else as_text(name)
+            for name in self._shape.key
+        )
+        with self._reading():
+            query = f"""SELECT {texts} FROM (
+                            SELECT {self._key} FROM {relation_sql(self._shape)}
+                            WHERE {" AND ".join(self._conditions(after)) or "true"}
+                            ORDER BY {self._key} OFFSET {limit - 1} LIMIT 1) boundary"""
+            return self._connection.execute(query.encode()).fetchone()
+
+    def page_ranges(self) -> list[str]:
+        with self._reading():
+            size, pages, may_split = self._connection.execute(
+                """SELECT coalesce(sum(pg_table_size(id)), 0)::int8,
+                          coalesce(max(pg_relation_size(id)), 0) / current_setting('block_size')::int,
+                          has_table_privilege(%s::oid, 'SELECT')
+                   FROM unnest(%s::oid[]) id""",
+                [self._shape.id, [part.id for part in self._shape.partitions]],
+            ).fetchall()[0]
+        count = min(size // _PAGE_RANGE_BYTES, _MOST_PAGE_RANGES)
+        if count < 2:
+            return []
+        # `ctid` takes the right to read the whole table.
+        edges = sorted({pages * number // count for number in range(count)} - {0}) if may_split else []
+        return [
+            " AND ".join([f"ctid >= '({low},0)'"] * bool(low) + [f"ctid < '({high},0)'"] * bool(high))
+            or "true"
+            for low, high in pairwise([0, *edges, 0])
+        ]
+
+    def pieces_until(self, last_key: Key | None, pages: str | None) -> Iterator[list[Any]]:
+        """It may be called again with other pages, but not with another key."""
+        self.last_key = last_key
+        return self.pieces(pages)
+
+    def pieces(self, pages: str | None = None) -> Iterator[list[Any]]:
         pgconn = self._connection.pgconn
         with self._reading():
-            # Quoted while the connection is in UTF-8: psycopg cannot write every character of every encoding.
-            query = self._query()
-            # The rows must come in the stream's encoding. The transaction's end undoes this.
-            self._connection.execute(
-                "SELECT set_config('client_encoding', current_setting('server_encoding'), true)"
-            )
+            if not self._select:
+                # Quoted while the connection is in UTF-8: psycopg cannot write every character of every encoding.
+                self._select = self._query()
+                # The rows must come in the stream's encoding. The transaction's end undoes this.
+                self._connection.execute(
+                    "SELECT set_config('client_encoding', current_setting('server_encoding'), true)"
+                )
+            query = f"{self._select} AND {pages}" if pages else self._select
             pgconn.send_query(f"COPY ({query}) TO STDOUT (FORMAT binary)".encode(self._encoding))
             self._copying = True
             self._connection.next_result(pq.ExecStatus.COPY_OUT)
@@ -147,23 +192,12 @@ class CopyChunk:
                 # The table's lock does not keep its schema from being renamed.
                 raise Unavailable(f"PostgreSQL, while {self._doing}: its schema was renamed.") from None
 
-    def _conditions(self) -> list[str]:
+    def _conditions(self, after: Key | None) -> list[str]:
         request = self._request
         conditions = [
             f"({text}\n)" for text in (self._shape.row_filter, request.where, self._in_partitions) if text
         ]
-        return [*conditions, self._compare(">", request.after)] if request.after else conditions
-
-    def _find_last_key(self) -> tuple[str, ...] | None:
-        texts = ", ".join(
-            f"{quote(name)}::oid::text" if names_an_object(self._shape.column(name).type) else as_text(name)
-            for name in self._shape.key
-        )
-        query = f"""SELECT {texts} FROM (
-                        SELECT {self._key} FROM {relation_sql(self._shape)}
-                        WHERE {" AND ".join(self._conditions()) or "true"}
-                        ORDER BY {self._key} OFFSET {(self._request.limit or 1) - 1} LIMIT 1) boundary"""
-        return self._connection.execute(query.encode()).fetchone()
+        return [*conditions, self._compare(">", after)] if after else conditions
 
     def _query(self) -> str:
         request = self._request
@@ -174,7 +208,8 @@ class CopyChunk:
         wanted = []
         if not request.only_revisit:
             wanted.append(
-                self._conditions() + ([self._compare("<=", self.last_key)] if self.last_key else [])
+                self._conditions(request.after)
+                + ([self._compare("<=", self.last_key)] if self.last_key else [])
             )
         if request.revisit:
             keys = " OR ".join(self._compare("=", key) for key in request.revisit)
@@ -187,10 +222,12 @@ class CopyChunk:
     def _read_piece(self) -> list[Any]:
         rows: list[Any] = []
         pgconn = self._connection.pgconn
-        status, room = copy_data.take(pgconn, rows, _PIECE_ROWS, _PIECE_BYTES)
+        status, room = 0, _PIECE_BYTES
         while status == 0:
-            self._connection.await_input(0.2)
-            pgconn.consume_input()
-            status, room = copy_data.take(pgconn, rows, _PIECE_ROWS, room)
+            status, room, heard = copy_data.receive(pgconn, rows, _PIECE_ROWS, room, _WAIT_SECONDS)
+            if heard:
+                self._connection.note_wait(0, heard=True)
+            if status == 0:
+                self._connection.note_wait(_WAIT_SECONDS, heard=False)
         self._copying = status >= 0
         return rows

@@ -3,22 +3,19 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 
-import psycopg
-
 from bridge.config import Config
 from bridge.postgres.capture import Capture
-from bridge.postgres.chunks import CopyChunk, check_row_security, relation_sql
 from bridge.postgres.connection import Connection, connect, one_value
 from bridge.postgres.errors import Locked, explained
 from bridge.postgres.export import begin_reading, exported_snapshot
-from bridge.postgres.key_order import key_order
 from bridge.postgres.leadership import snapshot_application
 from bridge.postgres.protocol.control_messages import SnapshotRequest, Watermark
 from bridge.postgres.row_values import read_values
 from bridge.postgres.signing import is_signed
 from bridge.postgres.slots import Export, SlotTooSlow
+from bridge.postgres.snapshot_workers import SnapshotWorkers
+from bridge.postgres.table_lock import open_copy
 from bridge.snapshots.ports import Chunk, ChunkRequest
-from bridge.tables.drift import reads_alike
 from bridge.tables.schema import PgType, TableSchema
 
 
@@ -33,6 +30,7 @@ class PostgresSource:
         self._reader: Connection | None = None
         self._exporter = ExitStack()
         self._export: Export | None = None
+        self._workers: SnapshotWorkers | None = None
 
     def schema_today(self, relation_id: int) -> TableSchema | None:
         """Waits for DDL on the table in short turns: a query that waited throughout would hold a snapshot, and
@@ -71,24 +69,22 @@ class PostgresSource:
             return None
         return self._export.lsn
 
+    def read_ahead(self, requests: Sequence[ChunkRequest]) -> None:
+        if self._export:
+            self._workers = SnapshotWorkers(
+                self._config, self._catalog.plugin, self._encoding, self._export, requests, self._pulse
+            )
+            self._exporter.callback(self._workers.close)
+
     def close_export(self) -> None:
         self._exporter.close()
-        self._export = None
+        self._export = self._workers = None
 
     def open_chunk(self, request: ChunkRequest) -> Chunk | None:
-        reader, schema = self._connected_reader(), request.layout.schema
-        try:
-            with explained(f"reading {schema.table}"):
-                begin_reading(reader, self._export if request.exported else None)
-                if self._hold(reader, schema):
-                    # The reader's snapshot may show an older catalog than the one that its queries sort by.
-                    order = key_order(self._catalog.connection, schema)
-                    return CopyChunk(reader, request, self._encoding, order)
-                reader.execute("ROLLBACK")
-        except BaseException:
-            reader.close()
-            raise
-        return None
+        if request.exported and self._workers:
+            return self._workers.open_chunk(request)
+        export = self._export if request.exported else None
+        return open_copy(self._connected_reader(), self._catalog, request, export, self._encoding)
 
     def read_values(
         self, schema: TableSchema, key: Sequence[str], columns: Collection[str], xid: int
@@ -113,31 +109,3 @@ class PostgresSource:
         if self._reader is None or self._reader.closed:
             self._reader = connect(self._config, self._pulse, application_name=self._application)
         return self._reader
-
-    def _hold(self, reader: Connection, schema: TableSchema) -> bool:
-        """Keeps DDL away from the table, and says whether it is still what the snapshot and the schema expect."""
-        check_row_security(reader, schema)
-        try:
-            reader.execute("SET LOCAL lock_timeout = '500ms'")
-            # Unlike LOCK TABLE, this needs no privilege beyond one column's.
-            reader.execute(f"SELECT FROM {relation_sql(schema)} LIMIT 0".encode())
-        except (
-            psycopg.errors.LockNotAvailable,
-            psycopg.errors.UndefinedTable,
-            psycopg.errors.InvalidSchemaName,
-        ):
-            return False
-        # After a rewrite or TRUNCATE, an older snapshot would find the table empty.
-        same_files = one_value(
-            reader,
-            """SELECT count(*) FROM pg_class WHERE oid = ANY (%s::oid[]) AND relfilenode = pg_relation_filenode(oid)""",
-            [[part.id for part in schema.partitions]],
-        )
-        try:
-            # DDL that waits for the reader's lock is ahead of this other connection. PostgreSQL would not
-            # see the deadlock, and the table's writers would queue behind it.
-            with self._catalog.impatient():
-                today = self._catalog.schema_today(schema.id)
-        except Locked:
-            return False
-        return same_files == len(schema.partitions) and today is not None and reads_alike(today, schema)

@@ -3,15 +3,16 @@
 The first snapshot is read this way, and any later one of a table that cannot use watermarks.
 """
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from bridge.errors import SetupError
-from bridge.snapshots.ports import Publishing
+from bridge.errors import BridgeError, SetupError
+from bridge.snapshots.ports import ChunkRequest, Publishing
 from bridge.snapshots.reader import ChunkReader, can_use_watermarks
 from bridge.tables.lifecycle import PUBLISHED, Status
 from bridge.tables.schema import TableName
+from bridge.tables.state import TableState
 from bridge.tables.tracker import TableTracker
 
 _COMMIT_SECONDS = 0.5
@@ -67,13 +68,25 @@ class ExportedSnapshots:
         return state.status is Status.FIRST_SNAPSHOT or not can_use_watermarks(state)
 
     def _read_all(self, lsn: int) -> Generator[None, None, None]:
-        for name in list(filter(self._needs_export, self._tables.store.to_snapshot)):
+        names = list(filter(self._needs_export, self._tables.store.to_snapshot))
+        self._reader.source.read_ahead(list(self._first_chunks(names)))
+        for name in names:
             try:
                 yield from self._read_table(name, lsn)
             except SetupError as error:
                 self._tables.repairs.snapshot_failed(name, error)
         self._reader.source.close_export()
         self._output.commit()
+
+    def _first_chunks(self, names: list[TableName]) -> Iterator[ChunkRequest]:
+        for name in names:
+            # It comes again in that table's turn, where `[errors]` applies.
+            with suppress(BridgeError):
+                yield self._first_chunk(self._tables.states[name])
+
+    def _first_chunk(self, state: TableState) -> ChunkRequest:
+        limit = self._reader.chunk_rows if can_use_watermarks(state) else None
+        return replace(self._reader.next_chunk(state, exported=True, limit=limit), after=None)
 
     def _read_table(self, name: TableName, lsn: int) -> Generator[None, None, None]:
         tables, reader = self._tables, self._reader
@@ -82,7 +95,8 @@ class ExportedSnapshots:
             return
         resumable = can_use_watermarks(state)
         progress = replace(state.progress, cursor=None, revisit=(), only_revisit=False, rows_done=0)
-        request, route = reader.request(state, exported=True, limit=reader.chunk_rows if resumable else None)
+        request = self._first_chunk(state)
+        route = reader.routes.snapshot_route(state, request.text_columns)
         if not route.outputs:
             tables.repairs.snapshot_done(name)
             return

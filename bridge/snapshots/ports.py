@@ -1,8 +1,8 @@
 """What snapshots need from the database, the clock and the pipeline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from bridge.records.batch import PartitionBatch
 from bridge.records.routes import Route
@@ -10,6 +10,9 @@ from bridge.records.types.codec import Options
 from bridge.records.writer import Touched
 from bridge.tables.schema import Layout, TableSchema
 from bridge.tables.state import TableState
+
+# As text.
+Key: TypeAlias = tuple[str, ...]
 
 
 class Clock(Protocol):
@@ -56,6 +59,27 @@ class Chunk(Protocol):
     def close(self) -> None: ...
 
 
+class Range(Protocol):
+    """A table under the export, from a request's `after` on. DDL is kept away until it is closed."""
+
+    key_order: str
+    estimated_table_rows: int
+
+    def find_last_key(self, after: Key | None, limit: int) -> Key | None:
+        """Of the chunk that follows that key. None if the table ends with it."""
+
+    def page_ranges(self) -> list[str]:
+        """Conditions of which each row meets exactly one. Empty for a small table."""
+
+    def pieces_until(self, last_key: Key | None, pages: str | None) -> Iterator[list[Any]]: ...
+
+    def close(self) -> None: ...
+
+
+# Gives None where `SnapshotSource.open_chunk` does.
+OpenRange: TypeAlias = Callable[[ChunkRequest], Range | None]
+
+
 class SnapshotSource(Protocol):
     def mark(self, label: str) -> None:
         """Commits a transaction that shows in the stream as a `Watermark`."""
@@ -65,6 +89,9 @@ class SnapshotSource(Protocol):
 
     def open_export(self, patience: float | None) -> int | None:
         """Exports a snapshot of all that committed before the position returned. None if it took too long."""
+
+    def read_ahead(self, requests: Sequence[ChunkRequest]) -> None:
+        """Names the first chunk of each table that will be read under the open export, in their order."""
 
     def close_export(self) -> None: ...
 

@@ -53,20 +53,22 @@ class ChunkReader:
         return max(0.0, self._not_before - self.clock.monotonic())
 
     def request(self, state: TableState, *, exported: bool, limit: int | None) -> tuple[ChunkRequest, Route]:
-        """For the chunk after the table's cursor."""
+        request = self.next_chunk(state, exported=exported, limit=limit)
+        return request, self.routes.snapshot_route(state, request.text_columns)
+
+    def next_chunk(self, state: TableState, *, exported: bool, limit: int | None) -> ChunkRequest:
+        """The one after the table's cursor."""
         layout, progress = self.routes.layout(state.schema), state.progress
-        text = self._text_columns(layout)
-        request = ChunkRequest(
+        return ChunkRequest(
             layout,
             exported,
             limit,
             progress.cursor,
             progress.where,
-            text_columns=text,
+            text_columns=self._text_columns(layout),
             partitions=progress.partitions,
             key_order=progress.key_order,
         )
-        return request, self.routes.snapshot_route(state, text)
 
     def write(self, route: Route, rows: Sequence[Any], marker: str) -> None:
         self.transcoder.write_copy_rows(route, rows, marker, self.now_us)

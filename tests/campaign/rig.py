@@ -25,7 +25,7 @@ from tests.support.waiting import wait_for
 SHORT_TIMEOUTS = {
     "postgres": {"timeout_seconds": 2},
     "kafka": {"timeout_seconds": 2, "transaction_timeout_seconds": 30},
-    "snapshot": {"chunk_rows": 60},
+    "snapshot": {"chunk_rows": 60, "workers": 3},
 }
 RETRY_LINE = "starting again from the checkpoint"
 _STALL_SECONDS = 180

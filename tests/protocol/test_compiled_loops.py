@@ -14,6 +14,7 @@ from bridge.postgres import copy_data
 from bridge.records.batch import PartitionBatch
 
 TAKERS = {"compiled": copy_data.compiled_taker(), "plain": copy_data.take_plainly}
+RECEIVERS = {"compiled": copy_data.compiled_receiver(), "plain": copy_data.receive_plainly}
 ENQUEUERS = {
     "compiled": enqueue.compiled_enqueuer(),
     "together": enqueue.enqueue_together,
@@ -41,6 +42,34 @@ def test_messages_are_taken_in_order_and_within_the_limits(stack, way):
             take(pgconn, [], 7, 5000)
     with pytest.raises(psycopg.OperationalError):
         take(pgconn, [], 7, 5000)
+
+
+@pytest.mark.parametrize("way", RECEIVERS)
+def test_messages_are_received_until_a_limit_a_silence_or_a_lost_connection(stack, way):
+    receive, pieces, status = RECEIVERS[way], [], 1
+    with (
+        closing(psycopg.connect(stack.postgres, autocommit=True)) as connection,
+        closing(psycopg.connect(stack.postgres, autocommit=True)) as other,
+    ):
+        pgconn, pid = connection.pgconn, connection.info.backend_pid
+        pgconn.exec_(b"COPY (SELECT repeat('x', n * n) FROM generate_series(0, 299) n) TO STDOUT")
+        while status >= 0:
+            pieces.append(piece := [])
+            status, room, _ = receive(pgconn, piece, 7, 5000, 60)
+            assert room == 5000 - sum(map(len, piece))
+            assert status == -1 or len(piece) == 7 or room <= 0
+            assert len(piece) <= 7 and sum(map(len, piece[:-1])) < 5000
+        assert [row for piece in pieces for row in piece] == [b"x" * n * n + b"\n" for n in range(300)]
+
+        # The first row fills the server's buffer, so that the COPY is seen to begin.
+        rows = "SELECT repeat('x', 20000), pg_sleep(600 * n) FROM generate_series(0, 1) n"
+        pgconn.exec_(f"COPY ({rows}) TO STDOUT".encode())
+        while receive(pgconn, [], 7, 10**6, 0.01) != (0, 10**6, False):
+            pass
+        other.execute("SELECT pg_terminate_backend(%s)", [pid])
+        with pytest.raises(psycopg.OperationalError):
+            for _ in range(3):
+                receive(pgconn, [], 7, 10**6, 60)
 
 
 @pytest.fixture(scope="module")

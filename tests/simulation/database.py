@@ -77,8 +77,8 @@ class Database:
         self.durable: State = {}
         self.dirty: State = {}
         self.running: list[Transaction] = []
-        # The table that each of the bridge's connections is reading.
-        self.readers: dict[object, str] = {}
+        # The table that each instance's open chunks are reading.
+        self.readers: dict[tuple[object, object], str] = {}
         self._random = random
         self._seen = seen
         self._now = now

@@ -74,6 +74,8 @@ class Scenario:
     output_period: int | None = None
     # The chance that something else takes an offset before a batch of records.
     stray_offsets: float = 0.06
+    # With none, each chunk of an export is read when it is asked for.
+    snapshot_workers: int = 0
 
     @classmethod
     def draw(cls, random: Random) -> "Scenario":

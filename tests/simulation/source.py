@@ -1,18 +1,22 @@
 """The `Source` port: marks, exports and chunks of the model database."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bridge.postgres.protocol.control_messages import Watermark
-from bridge.snapshots.ports import ChunkRequest
+from bridge.snapshots.ports import Chunk, ChunkRequest, Key
 from bridge.tables.drift import reads_alike
 from bridge.tables.schema import PgType, TableSchema
 from tests.simulation.tables import State, Table, datum, pg_type
+from tests.simulation.workers import ModelWorkers
 from tests.simulation.workload import EVEN_KEYS, note
 from tests.support.frames import copy_row
 
 if TYPE_CHECKING:
     from tests.simulation.instance import Instance
+
+_ROWS_A_PAGE = 2
 
 
 class ModelSource:
@@ -22,6 +26,7 @@ class ModelSource:
         self._database = instance.world.database
         self._export: State | None = None
         self._awaiting_mark: ModelChunk | None = None
+        self._workers: ModelWorkers | None = None
 
     def schema_today(self, relation_id: int) -> TableSchema | None:
         self._instance.call("shape_today", postgres=True)
@@ -56,11 +61,25 @@ class ModelSource:
         self._export = self._database.durable
         return self._database.pad()
 
+    def read_ahead(self, requests: Sequence[ChunkRequest]) -> None:
+        if self._world.scenario.snapshot_workers:
+            self._workers = ModelWorkers(
+                self._world, requests, lambda one: self._open(replace(one, limit=None))
+            )
+
     def close_export(self) -> None:
         self._instance.call("close_export", postgres=True)
+        if self._workers:
+            self._workers.close()
+        self._workers = None
         self._export = None
 
-    def open_chunk(self, request: ChunkRequest) -> "ModelChunk | None":
+    def open_chunk(self, request: ChunkRequest) -> Chunk | None:
+        return (
+            self._workers.open_chunk(request) if self._workers and request.exported else self._open(request)
+        )
+
+    def _open(self, request: ChunkRequest) -> "ModelChunk | None":
         self._instance.call("open_chunk", postgres=True)
         database, schema = self._database, request.layout.schema
         if not request.exported:
@@ -83,7 +102,7 @@ class ModelChunk:
 
     def __init__(self, instance: "Instance", request: ChunkRequest, table: Table) -> None:
         database = instance.world.database
-        database.readers[instance] = table.name
+        database.readers[instance, self] = table.name
         self.estimated_table_rows = len(table.rows)
         self._instance = instance
         self._request = request
@@ -107,8 +126,25 @@ class ModelChunk:
         self._instance.world.seen["a chunk misses a commit that was streamed"] += not visible
         return visible
 
+    def find_last_key(self, after: Key | None, limit: int) -> Key | None:
+        self._instance.call("find_last_key", postgres=True)
+        places = [place for place in self._places if not after or place > int(after[0])]
+        return (str(places[limit - 1]),) if len(places) >= limit else None
+
+    def page_ranges(self) -> list[str]:
+        self._instance.call("page_ranges", postgres=True)
+        pages = range(0, len(self._places), _ROWS_A_PAGE)
+        return list(map(str, pages)) if len(pages) > 1 else []
+
+    def pieces_until(self, last_key: Key | None, pages: str | None) -> Iterator[list[bytes]]:
+        places = [place for place in self._places if not last_key or place <= int(last_key[0])]
+        return self._pieces(places[int(pages) :][:_ROWS_A_PAGE] if pages else places)
+
     def pieces(self) -> Iterator[list[bytes]]:
-        request, places = self._request, self._places
+        return self._pieces(self._places)
+
+    def _pieces(self, places: list[int]) -> Iterator[list[bytes]]:
+        request = self._request
         names = [column.name for column in request.layout.columns]
         while places:
             self._instance.call("read_piece", postgres=True)
@@ -120,7 +156,7 @@ class ModelChunk:
             ]
 
     def close(self) -> None:
-        self._instance.world.database.readers.pop(self._instance, None)
+        self._instance.world.database.readers.pop((self._instance, self), None)
 
     def count_changes_since(self) -> None:
         world = self._instance.world

@@ -14,6 +14,7 @@ from bridge.pipeline.output import KafkaOutput
 from bridge.pipeline.ports import StoredState
 from bridge.snapshots.exported import ExportedSnapshots
 from bridge.snapshots.held_chunk import HeldChunk
+from bridge.snapshots.read_plan import PlannedTable, ReadPlan
 from bridge.snapshots.watermarks import WatermarkSnapshots
 from bridge.tables import drift, tracker
 from bridge.tables.isolation import Isolation
@@ -87,6 +88,19 @@ def loose_message_does_not_move_the_checkpoint(real: Callable, self: Pipeline, m
 def stream_runs_past_the_export(real: Callable, self: ExportedSnapshots, name: object, lsn: int) -> object:
     self._reader.source.open_export(None)
     return real(self, name, lsn)
+
+
+def chunks_published_as_they_come(real: Callable, self: ReadPlan, request: Any) -> object:
+    """The cursor then passes rows that are not published."""
+    first = real(self, request)
+    chunks = first.table.chunks
+    if len(chunks) > 1 and chunks[1].is_started and not first.is_started:
+        chunks.popleft()
+    return chunks[0]
+
+
+def done_with_the_first_pages(real: Callable, self: PlannedTable, spans: list[str]) -> None:
+    real(self, spans[:1])
 
 
 def cursor_forgotten_at_a_restart(real: Callable, self: TableTracker) -> None:
@@ -175,6 +189,9 @@ _BUGS: dict[str, tuple[object, str, Callable, str]] = {
         cursor_forgotten_at_a_restart,
         "resume",
     ),
+    "chunks are published as they come": (ReadPlan, "turn_to", chunks_published_as_they_come, "state"),
+    "a spread table ends with its first pages": (PlannedTable, "spread", done_with_the_first_pages, "state"),
+    "workers run ahead of a long table": (ReadPlan, "may_start", lambda *_: True, "lock"),
     "keyless rows are read twice": (Repairs, "snapshot_advanced", restart_forgets_to_truncate, "state"),
     "a rewritten key goes unnoticed": (tracker, "rewritten_key", nothing, "state"),
     "a column is taken for its namesake": (drift, "_namesake", nothing, "state"),
@@ -200,7 +217,11 @@ _RACES = busy_with() | {"aim": 0.8, "slow_commits": 0.8, "keys": 6, "chunk_rows"
 _DEAD_LETTERS = busy_with(enlarge=3, delete=4, request_snapshot=0) | {"errors": "dead_letter", "aim": 0}
 _ADDED_OUTPUT = busy_with(request_snapshot=0) | {"output_period": 35}
 _STRAY_OFFSETS = busy_with(request_snapshot=0) | {"stray_offsets": 0.2, "latency": 0.002, "activity": 0.3}
+_WORKERS = busy_with(insert=12, request_snapshot=0) | {"snapshot_workers": 3, "chunk_rows": 1, "activity": 3}
 _SETTINGS = {
+    "chunks are published as they come": _WORKERS,
+    "a spread table ends with its first pages": _WORKERS | {"tables": {"log": "insert only"}},
+    "workers run ahead of a long table": _WORKERS | {"tables": {"a": "keyed", "b": "keyed"}},
     **{
         bug: _RACES
         for bug, (owner, *_) in _BUGS.items()

@@ -167,7 +167,8 @@ class World:
             self._retire(instance)
 
     def _retire(self, instance: Instance) -> None:
-        self.database.readers.pop(instance, None)
+        readers = self.database.readers
+        self.database.readers = {one: table for one, table in readers.items() if one[0] is not instance}
         if instance is self._leader:
             self._leader = None
         else:
@@ -214,7 +215,8 @@ class World:
 def simulate(seed: int) -> Counter[str]:
     """Raises if the core breaks a promise. Otherwise says what it went through."""
     try:
-        return World(seed, output_period=None if seed % 4 else _STATEMENTS // (2 + seed % 3)).run()
+        period = None if seed % 4 else _STATEMENTS // (2 + seed % 3)
+        return World(seed, output_period=period, snapshot_workers=seed % 5).run()
     except Exception as error:
         error.add_note(f"Seed {seed} failed. Again: python -m tests.simulation --first {seed} --seeds 1")
         raise

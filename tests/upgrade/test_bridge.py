@@ -74,6 +74,7 @@ def test_half_a_first_snapshot(bridge):
     assert 0 < len(reads_by_key(bridge, "big")) < BIG_ROWS
     bridge.sql("UPDATE big SET label = 'changed' WHERE id = 1")
 
+    bridge.configure(snapshot={"workers": 4})
     bridge.catch_up()
 
     assert reads_by_key(bridge, "big") == dict.fromkeys(range(1, BIG_ROWS + 1), 1)
