@@ -132,7 +132,11 @@ class Pipeline:
     def _isolated(self, error: BridgeError) -> BridgeError:
         """The open Kafka transaction may hold part of the table's changes, so only a new start sets it aside."""
         state = self._tables.states.get(TableName(*error.table)) if error.table else None
-        if state is None or not state.captured or not self._tables.isolation.policy.may_set_aside(state):
+        if state is None or not self._tables.isolation.policy.may_set_aside(state):
+            return error
+        # A record's size is checked when it is sent, and by then its table may be dropped or refused.
+        has_left_since = isinstance(error, DataError) and (state.dropped or state.refusal)
+        if not (state.captured or has_left_since):
             return error
         lsn, _ = self._position.of_next_event()
         hold = Hold(reason_for(error), max(lsn, self._position.read_lsn), is_row=isinstance(error, DataError))

@@ -68,6 +68,16 @@ def test_a_missing_privilege_holds_up_only_that_tables_first_snapshot(make_bridg
     assert_back(bridge)
 
 
+def test_a_table_is_dropped_right_after_a_row_that_is_too_large(make_bridge):
+    bridge = started(make_bridge("pgoutput"), kafka={"max_record_bytes": 20_000})
+    bridge.sql(
+        "UPDATE t SET body = repeat('x', 21000) WHERE id = 1; DROP TABLE t; INSERT INTO other VALUES (1)"
+    )
+    bridge.catch_up()
+    assert [one["change"] for one in bridge.catalog("t")][-2:] == ["set_aside", "dropped"]
+    bridge.assert_replica_equals_source("other")
+
+
 def test_a_generated_column(make_bridge):
     bridge = started(make_bridge("pgoutput"))
     bridge.sql("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (2 * n) STORED; INSERT INTO other VALUES (1)")
