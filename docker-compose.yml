@@ -99,8 +99,7 @@ services:
     volumes: ["warehouse:/var/lib/walbridge"]
     healthcheck:
       <<: *patience
-      # The mirror serves no probe. This says only that its JVM runs.
-      test: [CMD, pgrep, --exact, java]
+      test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:9188/readyz')"]
 
 configs:
   walbridge:

@@ -75,7 +75,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Of /metrics, /healthz and /readyz.
+# Of /metrics, /healthz and /readyz, in the pods of bridges and mirrors.
 port: 9187
 
 # An existing account, for workload identity. No API token is mounted.

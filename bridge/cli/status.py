@@ -1,7 +1,10 @@
 """`walbridge status`."""
 
 import json
+import math
 import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
 import typer
@@ -17,7 +20,7 @@ def status(
     as_json: JsonFlag = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep the view up to date, until Ctrl-C.")] = False,
 ) -> None:
-    """Show the slot, lag, retained WAL, last commit, last stop and tables."""
+    """Show the slot, lag, retained WAL, last commit, last stop, the lake and tables."""
     config = configure(config_file)
 
     from rich.console import Console
@@ -73,6 +76,8 @@ def _render(status: dict[str, Any]) -> Any:
         summary.add_row("Slot", "none")
     if checkpoint := status["checkpoint"]:
         summary.add_row("Last commit", f"{checkpoint['lsn']} at {checkpoint['written_at']}")
+    for label, text, is_trouble in _lake_rows(status["lake"]) if status["lake"] else ():
+        summary.add_row(label, Text(text, style="red" if is_trouble else ""))
     if stop := status["last_stop"]:
         told = f"{stop['at']}{', resumed since' * stop['resumed']}: {stop['cause']}"
         summary.add_row("Last stop", Text(told, style="" if stop["resumed"] else "red"))
@@ -103,3 +108,33 @@ def _render(status: dict[str, Any]) -> Any:
         )
         tables.add_row(Text(table["table"]), state, "\n".join(topics), Text(note))
     return Group(summary, "", tables) if status["tables"] else summary
+
+
+def _lake_rows(lake: dict[str, Any]) -> Iterator[tuple[str, str, bool]]:
+    """Each has a label, a text, and whether that tells of trouble."""
+    if lake["unreadable"]:
+        yield "Lake", f"not known: {lake['unreadable']}", False
+    if mirror := lake["mirror"]:
+        state = "running" if mirror["running"] else "stopped" if mirror["stopped"] else "silent"
+        since = "" if mirror["running"] else f" since {_moment(mirror['reported_at'])}"
+        yield "Lake", f"{_behind(mirror['lag_seconds'])}; the mirror is {state}{since}", state == "silent"
+        cut = (
+            f"{mirror['cut']}, {_behind(mirror['complete_cut_age_seconds'])}" if mirror["cut"] else "none yet"
+        )
+        waiting = f"; {mirror['incomplete_count']:,} table(s) incomplete" * bool(mirror["incomplete_count"])
+        yield "Complete cut", cut + waiting, False
+        if count := mirror["set_aside_count"]:
+            yield "Set aside", f"{count:,} in the lake: {', '.join(mirror['set_aside'][:10])}", True
+    if verify := lake["verify"]:
+        told = f"{verify['equal']:,} of {verify['tables']:,} table(s) equal at {_moment(verify['at'])}"
+        yield "Last verify", told, verify["equal"] < verify["tables"]
+
+
+def _behind(seconds: float | None) -> str:
+    if seconds is None:
+        return "lag not known"
+    return f"at most {timedelta(seconds=math.ceil(seconds))} behind Kafka" if seconds else "level with Kafka"
+
+
+def _moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

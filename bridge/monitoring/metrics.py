@@ -16,14 +16,36 @@ _PHASES = ("starting", "standby", "streaming", "retrying")
 _OPERATIONS = {"c": "insert", "u": "update", "d": "delete", "r": "snapshot", "t": "truncate"}
 
 
-class StatsCollector(Collector):
+class BridgeCollector(Collector):
+    """Makes metrics that have the label `bridge`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def _gauge(self, name: str, meaning: str, values: Mapping[_Labels, float], *labels: str) -> Metric:
+        return self._fill(GaugeMetricFamily(f"walbridge_{name}", meaning, labels=["bridge", *labels]), values)
+
+    def _counter(self, name: str, meaning: str, values: Mapping[_Labels, float], *labels: str) -> Metric:
+        return self._fill(
+            CounterMetricFamily(f"walbridge_{name}", meaning, labels=["bridge", *labels]), values
+        )
+
+    def _fill(
+        self, family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[_Labels, float]
+    ) -> Metric:
+        for labels, value in values.items():
+            family.add_metric([self._name, *labels], value)
+        return family
+
+
+class StatsCollector(BridgeCollector):
     """Runs on the server's threads while the main thread counts.
 
     So it copies a dictionary before walking it; `dict.copy` is one step under the interpreter's lock.
     """
 
     def __init__(self, config: Config, stats: Stats) -> None:
-        self._name = config.name
+        super().__init__(config.name)
         self._slot = config.slot
         self._stats = stats
 
@@ -133,18 +155,3 @@ class StatsCollector(Collector):
         ]
         for name, meaning, values in by_table:
             yield self._gauge(name, meaning, values, "table")
-
-    def _gauge(self, name: str, meaning: str, values: Mapping[_Labels, float], *labels: str) -> Metric:
-        return self._fill(GaugeMetricFamily(f"walbridge_{name}", meaning, labels=["bridge", *labels]), values)
-
-    def _counter(self, name: str, meaning: str, values: Mapping[_Labels, float], *labels: str) -> Metric:
-        return self._fill(
-            CounterMetricFamily(f"walbridge_{name}", meaning, labels=["bridge", *labels]), values
-        )
-
-    def _fill(
-        self, family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[_Labels, float]
-    ) -> Metric:
-        for labels, value in values.items():
-            family.add_metric([self._name, *labels], value)
-        return family

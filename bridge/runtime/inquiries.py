@@ -6,10 +6,12 @@ from typing import Any
 
 from bridge.config import Config
 from bridge.kafka import formats
+from bridge.kafka.reports import read_reports
 from bridge.kafka.schema_history import SchemaHistory
-from bridge.kafka.state import TopicNews
+from bridge.kafka.state import TopicNews, read_checkpoint
 from bridge.lsn import format_lsn
 from bridge.runtime.doctor import examine
+from bridge.runtime.lake import describe_mirror, describe_verify, lake_problems
 
 _FRESH_SECONDS = 2
 # The bridge's own reports may quote a key, and the console has them without. Spark runs elsewhere.
@@ -55,4 +57,7 @@ class ServerInquiries:
         return {"at": time.time(), "passed": len(found) - len(findings), "findings": findings}
 
     def lake(self) -> dict[str, Any]:
-        return {"mirror": None, "verify": None, "problems": []}
+        reports = read_reports(self._config)
+        mirror = describe_mirror(reports.mirror, read_checkpoint(self._config)) if reports.mirror else None
+        verify = describe_verify(reports.verify) if reports.verify else None
+        return {"mirror": mirror, "verify": verify, "problems": lake_problems(mirror, verify)}

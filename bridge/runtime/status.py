@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bridge.config import Config
+from bridge.errors import BridgeError
+from bridge.kafka.checkpoint import Checkpoint
+from bridge.kafka.reports import read_reports
 from bridge.kafka.state import read_state
 from bridge.lsn import format_lsn
 from bridge.postgres import slots
@@ -14,7 +17,8 @@ from bridge.postgres.leadership import leader, leader_application
 from bridge.postgres.plugins import PGOUTPUT
 from bridge.postgres.standby_slots import held_back
 from bridge.postgres.transactions import describe_transactions
-from bridge.tables.outputs import format_of
+from bridge.runtime.lake import describe_mirror, describe_verify
+from bridge.tables.outputs import format_of, mirrored_output
 from bridge.tables.schema import TableName
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState
@@ -62,6 +66,7 @@ def gather_status(config: Config) -> dict[str, Any]:
             "remedy": stop.remedy,
             "resumed": not (checkpoint and checkpoint.unresolved_stop),
         },
+        "lake": _lake_status(config, checkpoint) if checkpoint and mirrored_output(config) else None,
         "outputs": [
             {
                 "name": output.name,
@@ -76,6 +81,18 @@ def gather_status(config: Config) -> dict[str, Any]:
             for name, state in sorted(states.items())
             if not state.dropped
         ],
+    }
+
+
+def _lake_status(config: Config, checkpoint: Checkpoint) -> dict[str, Any]:
+    try:
+        mirror, verify = read_reports(config)
+    except BridgeError as error:
+        return {"mirror": None, "verify": None, "unreadable": error.cause}
+    return {
+        "mirror": mirror and describe_mirror(mirror, checkpoint),
+        "verify": verify and describe_verify(verify),
+        "unreadable": None,
     }
 
 

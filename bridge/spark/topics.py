@@ -22,6 +22,8 @@ from bridge.tables.catalog_pages import join_pages
 from bridge.tables.schema import TableName
 from bridge.tables.state import TableState
 
+_REPORT_TIMEOUT_MS = 10_000
+
 
 class Position(NamedTuple):
     """A change's place in the order of all changes."""
@@ -79,6 +81,8 @@ class Manifest:
     # These two are of every output, where `ranges` and `tables` are of the one that the mirror reads.
     all_ranges: tuple[Range, ...] = ()
     redefined: frozenset[TableName] = frozenset()
+    # The bridge's clock, in microseconds.
+    written_at: int = 0
 
 
 class Topics:
@@ -89,6 +93,7 @@ class Topics:
         self.commits = commits_topic(config.name)
         self.timeout_seconds = config.kafka.timeout_seconds
         self._catalog_topic = catalog_topic(config.name)
+        self._group = config.transactional_id
         timeout = str(int(self.timeout_seconds * 1000))
         self.properties = {
             "request.timeout.ms": timeout,
@@ -143,6 +148,15 @@ class Topics:
             number: Span(starts.get(partition).offset(), ends.get(partition).offset())
             for number, partition in enumerate(partitions)
         }
+
+    def leave_report(self, topic: str, offset: int, report: str) -> None:
+        """`kafka/report_formats.py` says where it goes, and why."""
+        kafka = jvm(self.spark).org.apache.kafka
+        offsets = {
+            kafka.common.TopicPartition(topic, 0): kafka.clients.consumer.OffsetAndMetadata(offset, report)
+        }
+        options = kafka.clients.admin.AlterConsumerGroupOffsetsOptions().timeoutMs(_REPORT_TIMEOUT_MS)
+        self._admin.alterConsumerGroupOffsets(self._group, offsets, options).all().get()
 
     def own_extent(self, topic: str) -> Span:
         """What the commits or the catalog topic holds. Each has one partition."""
@@ -230,6 +244,7 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
         incomplete=frozenset(record["incomplete"]),
         all_ranges=all_ranges,
         redefined=frozenset(TableName(one["schema"], one["table"]) for one in redefined),
+        written_at=record["written_at"],
     )
 
 

@@ -100,3 +100,40 @@ groups:
         annotations:
           summary: "A snapshot of {{ $labels.bridge }} has stopped making progress."
           runbook_url: docs/guides/runbooks.md#walbridgesnapshotstalled
+
+      - alert: WalbridgeMirrorDown
+        expr: >-
+          max by (namespace, bridge) (max_over_time(walbridge_mirror_info[1d]))
+          unless max by (namespace, bridge) (max_over_time(walbridge_mirror_phase{phase="mirroring"}[5m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror of {{ $labels.bridge }} is not running."
+          runbook_url: docs/guides/runbooks.md#walbridgemirrordown
+
+      # Over a window, so that a mirror that keeps exiting at one batch is caught too.
+      - alert: WalbridgeMirrorLagging
+        expr: min by (namespace, bridge) (min_over_time(walbridge_mirror_lag_seconds[10m])) > 900
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The lake of {{ $labels.bridge }} is {{ $value | humanizeDuration }} behind Kafka."
+          runbook_url: docs/guides/runbooks.md#walbridgemirrorlagging
+
+      - alert: WalbridgeMirrorCutStale
+        expr: >-
+          min by (namespace, bridge) (walbridge_mirror_complete_cut_age_seconds) > 3600
+          and on (namespace, bridge) walbridge_mirror_table_incomplete
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The last complete cut of {{ $labels.bridge }} is {{ $value | humanizeDuration }} old."
+          runbook_url: docs/guides/runbooks.md#walbridgemirrorcutstale
+
+      - alert: WalbridgeMirrorTableSetAside
+        expr: max by (namespace, bridge, table) (walbridge_mirror_table_set_aside) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mirror of {{ $labels.bridge }} skips the changes of {{ $labels.table }}."
+          runbook_url: docs/guides/runbooks.md#walbridgemirrortablesetaside

@@ -51,6 +51,10 @@
   {{- end -}}
   {{- $_ := set $config.monitor "listen" (printf ":%d" (int $.Values.port)) -}}
   {{- if $bridge.mirror.enabled -}}
+    {{- if $config.mirror.listen -}}
+      {{- fail "The chart sets config.mirror.listen, for the probes. Set `port` instead." -}}
+    {{- end -}}
+    {{- $_ := set $config.mirror "listen" $config.monitor.listen -}}
     {{- $_ := merge $config.mirror (dict "warehouse" "/var/lib/walbridge/warehouse") -}}
     {{- include "walbridge.placeMirror" (list $key $bridge.mirror $config.mirror) -}}
   {{- end -}}

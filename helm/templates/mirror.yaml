@@ -27,6 +27,22 @@ spec:
       containers:
         - {{- include "walbridge.container" $pod | nindent 10 }}
           args: [mirror, --config, /etc/walbridge/walbridge.toml]
+          ports:
+            - {name: metrics, containerPort: {{ int $.Values.port }}}
+          # It listens once Spark has started, which may include waiting for a cluster.
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 20
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
       volumes:
         {{- include "walbridge.volumes" $pod | nindent 8 }}
         {{- if $bridge.mirror.hasVolume }}

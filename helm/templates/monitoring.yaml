@@ -11,7 +11,6 @@ spec:
   publishNotReadyAddresses: true
   selector:
     {{- include "walbridge.releaseSelector" . | nindent 4 }}
-    app.kubernetes.io/component: bridge
   ports:
     - {name: metrics, port: {{ int .Values.port }}, targetPort: metrics}
 {{- if .Values.serviceMonitor.enabled }}

@@ -176,3 +176,63 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="WalbridgeSnapshotStalled"}', value: 1}
+
+  # The mirror waits for Kafka for three minutes, and goes away at 30m.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_mirror_info{namespace="data",bridge="shop"}'
+        values: 1x30 stale
+      - series: 'walbridge_mirror_phase{namespace="data",bridge="shop",phase="mirroring"}'
+        values: 1x10 0x2 1x16 stale
+    promql_expr_test:
+      - eval_time: 28m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 50m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeMirrorDown"}', value: 1}
+
+  # A backlog that is worked off, then one that grows.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_mirror_lag_seconds{namespace="data",bridge="shop"}'
+        values: 2000-200x9 10x20 1000+60x30
+    promql_expr_test:
+      - eval_time: 25m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 55m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeMirrorLagging"}', value: 1}
+
+  # A snapshot of half an hour, then one that does not end.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_mirror_complete_cut_age_seconds{namespace="data",bridge="shop"}'
+        values: 0+60x30 0+60x90
+      - series: 'walbridge_mirror_table_incomplete{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x29 stale 1x90
+    promql_expr_test:
+      - eval_time: 80m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 110m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeMirrorCutStale"}', value: 1}
+
+  # A table waits five minutes for its snapshot, and later for good.
+  - interval: 1m
+    input_series:
+      - series: 'walbridge_mirror_table_set_aside{namespace="data",bridge="shop",table="public.t"}'
+        values: 1x5 stale _x13 1x30
+    promql_expr_test:
+      - eval_time: 18m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 45m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="WalbridgeMirrorTableSetAside"}', value: 1}

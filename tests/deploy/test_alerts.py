@@ -7,6 +7,8 @@ import httpx
 import pytest
 import yaml
 
+from bridge.monitoring.mirror_site import serving_mirror
+from bridge.monitoring.mirror_stats import MirrorStats
 from bridge.monitoring.server import serving
 from bridge.monitoring.stats import Stats
 from bridge.pipeline.recovery import SlotUsage
@@ -15,7 +17,7 @@ from bridge.tables.schema import TableName
 from bridge.tables.state import Unmended
 from tests.deploy.chart import PRODUCTION, render
 from tests.deploy.tools import ROOT, attempt, promtool, run
-from tests.monitoring.samples import ORDERS, config_listening_on, scrape, state
+from tests.monitoring.samples import ORDERS, config_listening_on, mirror_listening, scrape, state
 
 RULES = yaml.safe_load((ROOT / "helm/files/alerts.yaml").read_text())
 ALERTS = {rule["alert"]: rule for rule in RULES["groups"][0]["rules"]}
@@ -42,7 +44,13 @@ def served() -> set[str]:
         serving(config_listening_on("127.0.0.1:0"), stats) as port,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
     ):
-        return set(scrape(http))
+        of_bridge = set(scrape(http))
+    mirror = MirrorStats(current_as_of=1, complete_as_of=1, incomplete=(ORDERS,), set_aside=(ORDERS,))
+    with (
+        serving_mirror(mirror_listening(), mirror) as port,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
+    ):
+        return of_bridge | set(scrape(http))
 
 
 def test_alerts_fire_when_they_should_and_only_then():

@@ -98,6 +98,7 @@ def test_a_mirror_in_a_catalog_has_no_volume_and_alone_gets_the_lakes_secret(tmp
     mirror = load_config(mount_config(objects, "cdc-shop-mirror", secrets, tmp_path / "mirror"), {}).mirror
     assert mirror.catalog_properties["s3.secret-access-key"].get_secret_value() == "for s3"
     assert mirror.catalog_properties["s3.path-style-access"] == "true"
+    assert mirror.listen == f":{pod['containers'][0]['ports'][0]['containerPort']}"
     assert mirror.spark == {"spark.cores.max": "8", "spark.executor.memory": "4g"}
     assert mirror.layout["public.events"].properties == {"write.target-file-size-bytes": "536870912"}
     assert load_config(mount_config(objects, "cdc-shop", SECRETS, tmp_path / "bridge"), {}).name == "shop"
@@ -146,6 +147,7 @@ def test_long_names_stay_distinct_and_short_enough():
         ),
         ({"config": {"format": {"profile": "json"}}}, "'native', 'debezium'"),
         ({"config": {"monitor": {"listen": ":1"}}}, "Set `port` instead"),
+        ({"mirror": {"enabled": True}, "config": {"mirror": {"listen": ":1"}}}, "Set `port` instead"),
         ({"config": {"registry": {"url": ""}}}, "bridges.shop needs config.registry.url"),
         ({"secrets": {"postgres.dsn": {"name": "s", "key": "k"}}}, "in both config and secrets"),
         (

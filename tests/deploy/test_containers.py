@@ -50,6 +50,7 @@ def test_composes_parts_fit_together(compose):
         in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
     )
     assert config.mirror.warehouse.is_relative_to(services["mirror"]["volumes"][0]["target"])
+    assert f"{config.mirror.listen}/readyz" in services["mirror"]["healthcheck"]["test"][-1]
 
 
 def test_composes_database_configuration_and_health_check_work(compose, make_bridge, tmp_path):

@@ -68,7 +68,7 @@ def test_install_upgrade_and_uninstall(cluster):
 
     selector = by_name(cluster, f"{CORE}/services")["cdc-metrics"]["spec"]["selector"]
     query = ",".join(f"{label}={value}" for label, value in selector.items())
-    assert by_name(cluster, f"{CORE}/pods?labelSelector={query}").keys() == {"cdc-orders", "cdc-events"}
+    assert by_name(cluster, f"{CORE}/pods?labelSelector={query}").keys() == deployments.keys()
 
     helm("upgrade", "cdc", "helm", "-f", PRODUCTION, "--set", "bridges.events.config.snapshot.chunk_rows=10")
     restarted = [

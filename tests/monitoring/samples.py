@@ -6,6 +6,7 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from bridge.config import Config
+from bridge.config.mirror import Mirror
 from bridge.tables.schema import TableName, TableSchema
 from bridge.tables.state import TableState
 
@@ -22,6 +23,10 @@ def config_listening_on(address: str | None) -> Config:
             "monitor": {"listen": address},
         }
     )
+
+
+def mirror_listening() -> Config:
+    return config_listening_on(None).model_copy(update={"mirror": Mirror(listen="127.0.0.1:0")})
 
 
 def state(name: str = ORDERS.name, **fields) -> TableState:

@@ -8,13 +8,15 @@ from unittest.mock import patch
 
 import pytest
 from pyspark.sql import SparkSession
+from structlog.testing import capture_logs
 
 from bridge.config import load_config
 from bridge.config.model import Kafka
 from bridge.errors import ConfigError, LoginRefused, SetupError, Unavailable
 from bridge.kafka.registry import Registry
+from bridge.kafka.reports import read_reports
 from bridge.postgres.consistent_snapshot import open_consistent_snapshot
-from bridge.spark import read_changes, run_mirror
+from bridge.spark import get_cut, read_changes, run_mirror
 from bridge.spark.mirror import job
 from bridge.spark.security import java_properties
 from bridge.spark.source import passfile
@@ -24,7 +26,7 @@ from bridge.spark.versions import SchemaVersion
 from bridge.tables.schema import TableName
 from tests.security.aws import use_made_up_credentials
 from tests.security.certificates import KEY_PASSWORD
-from tests.security.deployment import BRIDGE_ACLS, READER_ACLS, Deployment
+from tests.security.deployment import BRIDGE_ACLS, READER_ACLS, Acl, Deployment
 from tests.security.servers import KAFKA_PASSWORD, SECRET, SecureServers
 from tests.spark.support import with_changed
 from tests.support.stack import new_database
@@ -69,6 +71,19 @@ def test_the_bridges_configuration_serves_spark(spark: SparkSession, deployment:
     with pytest.raises(SetupError, match="Kafka refused") as refusal:
         read_changes(spark, with_changed(scram, "kafka", sasl_password=None, properties=properties), "orders")
     assert SECRET not in str(refusal.value)
+
+
+def test_the_mirror_reports_if_it_may_and_goes_on_if_not(spark: SparkSession, deployment: Deployment) -> None:
+    config = with_changed(deployment.config, "mirror", warehouse=deployment.folder / "warehouse")
+    with capture_logs() as log:
+        run_mirror(spark, config, until_caught_up=True)
+    (warning,) = (line for line in log if "report" in line["event"])
+    assert warning["remedy"] == f"Allow Read on the group {config.transactional_id}."
+    assert read_reports(config).mirror is None
+
+    deployment.allow([Acl("Group", "walbridge-shop", "literal", "Read")])
+    run_mirror(spark, config, until_caught_up=True)
+    assert read_reports(config).mirror.last_complete.cut == get_cut(spark, config).id
 
 
 def test_iam_serves_spark(spark: SparkSession, deployment: Deployment, monkeypatch) -> None:

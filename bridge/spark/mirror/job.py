@@ -15,10 +15,13 @@ from bridge.credentials.rotation import RotationGrace
 from bridge.errors import BridgeError, Unavailable
 from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
+from bridge.monitoring.mirror_site import serving_mirror
+from bridge.monitoring.mirror_stats import MirrorStats
 from bridge.spark.mirror import upkeep
 from bridge.spark.mirror.batch import BatchWriter
 from bridge.spark.mirror.ledger import Ledger, open_ledger
 from bridge.spark.mirror.plan import batches, lost_manifests, plan, update_completeness
+from bridge.spark.mirror.progress import Progress
 from bridge.spark.mirror.state import MirrorState
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.topics import Manifest, Topics, manifests_in
@@ -56,14 +59,21 @@ def run_mirror(
         sleep=stop.wait,  # type: ignore[arg-type]
         before_sleep=_log_retry,
     )
-    with open_ledger(spark, loaded) as ledger, closing(Registry(loaded.registry)) as registry:
+    stats = MirrorStats()
+    with (
+        serving_mirror(loaded, stats),
+        open_ledger(spark, loaded) as ledger,
+        closing(Registry(loaded.registry)) as registry,
+    ):
+        progress = Progress(loaded, ledger, stats)
         for attempt in retrying:
             if stop.is_set():
                 return
-            with attempt, explained(), Topics(ledger.lake.spark, loaded) as topics:
+            with attempt, progress.attempt(), explained(), Topics(ledger.lake.spark, loaded) as topics:
                 topics.own_extent(topics.commits)
                 has_logged_in = True
-                _Job(loaded, ledger, topics, registry, stop).run(until_caught_up)
+                with progress.reporting(topics):
+                    _Job(loaded, ledger, topics, registry, progress, stop).run(until_caught_up)
 
 
 def _log_retry(attempt: RetryCallState) -> None:
@@ -76,11 +86,18 @@ class _Job:
     """One run of the streaming query: turns manifests into batches, applies them and publishes cuts."""
 
     def __init__(
-        self, config: Config, ledger: Ledger, topics: Topics, registry: Registry, stop: threading.Event
+        self,
+        config: Config,
+        ledger: Ledger,
+        topics: Topics,
+        registry: Registry,
+        progress: Progress,
+        stop: threading.Event,
     ) -> None:
         self.settings = config.mirror
         self.ledger = ledger
         self.topics = topics
+        self.progress = progress
         self.stop = stop
         self.spark = ledger.lake.spark
         self.writer = BatchWriter(config, ledger, topics, registry)
@@ -157,6 +174,7 @@ class _Job:
 
     def _apply(self, batch: Sequence[Manifest], *, begun: bool = False) -> None:
         started = time.monotonic()
+        self.progress.beginning(batch)
         lake = self.ledger.lake
         state, works = plan(self.state, batch, lake.namespace, self.topics.commits, lake.layouts.mirrors)
         works = [work for work in works if self.writer.has_work(work)]
@@ -191,6 +209,7 @@ class _Job:
         if len(state.entries) > len(self.state.entries) or not self.has_applied:
             self._warn_of_unused_layouts(state)
         self.state, self.has_applied = state, True
+        self.progress.applied(state, batch, works, time.monotonic() - started)
 
     def _warn_of_unused_layouts(self, state: MirrorState) -> None:
         live = [entry.table for entry in state.entries if entry.live]

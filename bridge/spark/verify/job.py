@@ -24,6 +24,7 @@ from bridge.spark.topics import Topics
 from bridge.spark.verify.digests import compare, digest
 from bridge.spark.verify.forward import MirrorAhead
 from bridge.spark.verify.report import Outcome
+from bridge.spark.verify.summary import report_verify
 from bridge.spark.versions import SchemaVersion
 from bridge.tables.lookup import choose
 from bridge.tables.schema import TableName
@@ -77,7 +78,10 @@ def verify_mirror(
                 # Compare again if the bridge has since reported the table: an unseen rewrite looks like drift.
                 if not (again := again | (differing & forward.announced_since())):
                     break
-    return [outcomes[table] for table in sorted(outcomes)]
+        result = [outcomes[table] for table in sorted(outcomes)]
+        with Topics(own, config) as topics:
+            report_verify(topics, config, result)
+    return result
 
 
 @dataclass(frozen=True)

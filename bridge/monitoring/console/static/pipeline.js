@@ -46,7 +46,7 @@ export function showPipeline(status, lake) {
     mirror ? lagLink(mirror.lag_seconds, mirror.running) : link("", ""),
     step(
       mirror
-        ? card("Lake", mirror.cut == null ? "No whole cut yet" : `Cut ${mirror.cut}`, !mirror.running && "The mirror is silent")
+        ? card("Lake", mirror.cut == null ? "No whole cut yet" : `Cut ${mirror.cut}`, !mirror.running && `The mirror is ${mirror.stopped ? "stopped" : "silent"}`)
         : card("Lake", "", lake ? "No mirror has reported" : "Not known"),
     ),
   );
