@@ -11,7 +11,7 @@ import structlog
 
 from bridge.config import Config
 from bridge.config.patterns import PatternSet
-from bridge.errors import BridgeError, ConfigError, Fenced, LoginRefused, Unavailable
+from bridge.errors import BridgeError, ConfigError, Fenced, LoginRefused, SetupError, Unavailable
 from bridge.kafka.registry import Registry
 from bridge.spark.mirror import branches, next_columns
 from bridge.spark.mirror.ledger import Ledger
@@ -108,7 +108,8 @@ class BatchWriter:
                 raise
             except BridgeError as error:
                 entry.become(before)
-                if type(error) is BridgeError and attempt < _ATTEMPTS:
+                # A catalog may refuse a commit as malformed when an earlier one has landed late.
+                if type(error) in (BridgeError, SetupError) and attempt < _ATTEMPTS:
                     continue
                 if not self._isolates:
                     raise

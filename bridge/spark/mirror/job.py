@@ -182,6 +182,9 @@ class _Job:
             self.ledger.begin(state.next_offset)
             state.batch += 1
             surveys = self.writer.write(state, works)
+            if begun:
+                # The host that began the batch may have had a clock that is ahead of ours.
+                state.as_of = max(state.as_of, self.ledger.last_write(work.entry for work in works))
             lsn = max((found.commit_lsn for found in surveys), default=0)
             state.commit_time = max([state.commit_time, *(found.commit_time for found in surveys)])
             if state.commit_lsn > max(lsn, self.state.commit_lsn):

@@ -7,7 +7,7 @@ cut. After a crash the same batch is done again, and a table whose snapshot has 
 import json
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
@@ -21,10 +21,13 @@ from bridge.spark.lake_check import check_lake
 from bridge.spark.mirror import stored
 from bridge.spark.mirror.branches import last_batch
 from bridge.spark.mirror.lake import Lake
-from bridge.spark.mirror.state import MirrorState
+from bridge.spark.mirror.state import MirrorState, TableEntry
 from bridge.spark.session import explained
 from bridge.spark.sql import struct_of
 from bridge.tables.outputs import mirrored_output
+
+# Beyond this, Iceberg itself refuses to commit.
+_MOST_SECONDS_BEHIND = 60
 
 
 class Ledger:
@@ -35,10 +38,14 @@ class Ledger:
         self._token = uuid.uuid4().hex
         schema = struct_of(stored.CUT_COLUMNS)
         self.table = lake.find(lake.cuts) or lake.create(lake.cuts, schema, {})
+        if (last_cut := self.table.currentSnapshot()) is not None:
+            _wait_until_past(last_cut.timestampMillis())
         self.table.updateProperties().set(stored.WRITER, self._token).commit()
         self.state = self._last_state()
         # An earlier attempt at the next cut may have timed out, and may still land.
         self._in_doubt = True
+        # So may a note of where a batch ends. A second attempt therefore ends at the same place.
+        self._begun: tuple[int, int] | None = None
 
     def _last_state(self) -> MirrorState:
         if self.table.currentSnapshot() is None:
@@ -55,16 +62,20 @@ class Ledger:
 
     def pending_end(self) -> int | None:
         """If a batch was begun and never published, the offset in the commits topic at which it ends."""
-        batch, end = stored.decode_pending(self.table.properties())
+        batch, end = self._begun or stored.decode_pending(self.table.properties())
         return end if batch == self.state.batch + 1 and end > self.state.next_offset else None
 
     def begin(self, end: int) -> None:
         self.check_writer()
-        pending = stored.encode_pending(self.state.batch + 1, end)
-        self.table.updateProperties().set(stored.PENDING, pending).commit()
-        # Wait if the clock was set back: `TIMESTAMP AS OF` the last cut would show this batch's snapshots.
-        if (ahead := self.state.as_of - _now()) >= 0:
-            time.sleep((ahead + 1) / 1000)
+        _wait_until_past(self.state.as_of)
+        self._begun = self.state.batch + 1, end
+        self.table.updateProperties().set(stored.PENDING, stored.encode_pending(*self._begun)).commit()
+
+    def last_write(self, entries: Iterable[TableEntry]) -> int:
+        """When these tables last changed, by the clock of whichever host changed them."""
+        tables = (self.lake.find(target) for entry in entries for target in entry.snapshots())
+        snapshots = (table.currentSnapshot() for table in tables if table is not None)
+        return max((snapshot.timestampMillis() for snapshot in snapshots if snapshot is not None), default=0)
 
     def publish(self, state: MirrorState, *, settled: bool = True) -> None:
         """Adds a cut. `settled` says that no table is ahead of `state`, so its `as_of` can be the present."""
@@ -118,6 +129,17 @@ def _lock_folder(held: ExitStack, config: Config, namespace: str) -> None:
             f"Cannot write to mirror.warehouse ({warehouse}): {error.strerror}.",
             "Check the path and its permissions.",
         ) from None
+
+
+def _wait_until_past(millis: int) -> None:
+    """With a clock that is behind, `TIMESTAMP AS OF` the last cut would show the next batch's snapshots."""
+    seconds = (millis + 1 - _now()) / 1000
+    if seconds > _MOST_SECONDS_BEHIND:
+        raise SetupError(
+            f"This host's clock is {seconds:,.0f} seconds behind the mirror's last cut.",
+            "Set the clock right. If it is right, wait that long: the last cut was made with one that was ahead.",
+        )
+    time.sleep(max(seconds, 0))
 
 
 def _now() -> int:
