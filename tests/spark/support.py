@@ -7,6 +7,8 @@ from pathlib import Path
 from confluent_kafka import Producer
 from psycopg.types import TypeInfo
 from psycopg.types.hstore import register_hstore
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame
 
 from bridge.config import Config
@@ -16,6 +18,8 @@ from tests.support.stack import new_database
 
 # Tests are short, so optimizing their code costs more than it saves.
 LEAN_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+# What a failed task of a batch query raises: the second in Spark 3.5.
+TASK_FAILURES = (PySparkException, Py4JJavaError)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from pyspark.sql import functions as f
 from bridge.errors import ConfigError
 from bridge.local.stack import Addresses
 from bridge.spark import read_changes
-from tests.spark.support import new_bridge, produce
+from tests.spark.support import TASK_FAILURES, new_bridge, produce
 from tests.support.releases import imported, release
 from tests.support.waiting import wait_for
 
@@ -52,9 +52,7 @@ def test_all_versions_arrive_in_the_present_shape(
         assert (deleted.op, deleted.before.id, deleted.after) == ("d", 1, None)
 
         offset = produce(bridge, bridge.topic("t"), b"not Avro")
-        with pytest.raises(
-            PySparkException, match=f"partition 0, offset {offset}: the bridge did not write it"
-        ):
+        with pytest.raises(TASK_FAILURES, match=f"partition 0, offset {offset}: the bridge did not write it"):
             changes.count()
         with pytest.raises(ConfigError, match=r"Tables there: public\.t"):
             read_changes(spark, bridge.config, "public.u")

@@ -5,12 +5,11 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from pyspark.errors import PySparkException
 from pyspark.sql import functions as f
 
 from bridge.errors import ConfigError
 from bridge.spark import read_changes, stream_transactions
-from tests.spark.support import new_bridge, produce
+from tests.spark.support import TASK_FAILURES, new_bridge, produce
 
 # By column: its type, an extreme value and another.
 COLUMNS = {
@@ -113,5 +112,5 @@ def test_json_needs_no_registry_and_keeps_what_the_columns_cannot_hold(spark, ma
     }
 
     offset = produce(bridge, f"{bridge.name}.public.t", b'{"op":"c","source":{},"after":{"id":')
-    with pytest.raises(PySparkException, match=f"partition 0, offset {offset}: the bridge did not write it"):
+    with pytest.raises(TASK_FAILURES, match=f"partition 0, offset {offset}: the bridge did not write it"):
         read_changes(spark, bridge.config, "t", streaming=False).collect()
