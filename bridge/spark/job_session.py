@@ -9,6 +9,8 @@ _JOB_SETTINGS = {
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "-1",
     "spark.sql.session.timeZone": "UTC",
+    # Or a cast that fails would give null, as it does by default in Spark 3.5.
+    "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
     # Or `${...}` in a column's name would be replaced.
     "spark.sql.variable.substitute": "false",

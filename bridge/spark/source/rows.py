@@ -34,7 +34,7 @@ def read_source(spark: SparkSession, jdbc: Jdbc, table: SnapshotTable, version: 
     overflow = f"map_filter(CAST(map({', '.join(texts)}) AS map<int, string>), (_, t) -> t IS NOT NULL)"
     values = [f"{way.value(f'c{number}')} AS c{number}" for number, way in transfers.items()]
     rows = sent.selectExpr(*values, f"{overflow} AS _texts")
-    return rows.selectExpr("* EXCEPT (_texts)", "IF(size(_texts) > 0, _texts, NULL) AS _overflow")
+    return rows.selectExpr("*", "IF(size(_texts) > 0, _texts, NULL) AS _overflow").drop("_texts")
 
 
 def _transfers(layout: Layout, version: SchemaVersion) -> dict[int, TextTransfer]:
