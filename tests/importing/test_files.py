@@ -164,9 +164,10 @@ def test_a_reference_that_cannot_be_had_stops_the_import_only_if_records_depend_
 def test_no_password_is_written_wherever_it_stands(imported):
     own = {"api.token": SECRET, "url": f"https://a:{SECRET}@b.invalid"}
     settings = {"database.dbname": f"store?password={SECRET}", "database.sslpassword": SECRET}
+    settings |= {"column.mask.hash.SHA-256.with.salt.pepper": "a.b.c"}
     found = imported(settings | chain(own=("com.example.Own", own)), partial=True)
     hook = (found.config.format.transform_folder / "walbridge_hooks.py").read_text()
-    assert "api.token" in hook and SECRET not in found.text + found.report + hook
+    assert "api.token" in hook and "pepper" not in hook and SECRET not in found.text + found.report + hook
 
 
 def test_a_line_break_in_a_setting_cannot_become_code(imported):

@@ -122,6 +122,10 @@ class Case:
             chain += [own] * (kind in own.get("type", ""))
         return chain
 
+    @property
+    def has_bare_values(self) -> bool:
+        return bool(re.search("Byte|Binary|String", self.settings.get("value.converter", "")))
+
     def is_avro(self, part: str) -> bool:
         return "Avro" in self.settings.get(f"{part}.converter", "")
 

@@ -17,6 +17,7 @@ _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|[{}\[\]:,]|\s+|[^{}\[\]:,\s]+', re.DOTAL
 _ADDED = ("unchanged", "overflow", "before_overflow", "commit_lsn")
 _CLOCKS = ("ts_ms", "ts_us", "ts_ns")
 _DIFFER_IN_ANY_RUN = (*_CLOCKS, "version", "snapshot", "sequence", "txId", "lsn")
+_SCHEMA_NAMES = ("value schema.name=", "value schema.connect.name=", "value schema.namespace=")
 _EMPTY = '"event_count":0,'
 _MESSAGES = re.compile(r"[\w.$]+LogicalDecodingMessageId@\w+")
 _COUNT = re.compile(r'\{"data_collection":[^{}]*\}')
@@ -122,7 +123,9 @@ class _Run:
         for record, each in self._records:
             settled = [(path, self._settled(path, text, streamed)) for path, text in each]
             names, place = {path for path, _ in each}, f"{record.topic} [{record.partition}]"
-            if "key serverName=" in names or "key payload.serverName=" in names:
+            if "serverName" in (record.key or ""):
+                if self._case.has_bare_values:
+                    settled = [token for token in settled if not token[0].startswith("value")]
                 # How many heartbeats there are is a matter of time.
                 found[place] += [settled] * (settled not in found[place])
             elif {"value event_count=", "value payload.event_count="} & names:
@@ -150,9 +153,9 @@ class _Run:
         return self._fields.get(re.sub(r"^(key|value) (payload\.)?", "", path))
 
     def _settled(self, path: str, text: str, streamed: int) -> str:
-        if path == "value schema.name=" and self._case.transforms("EventRouter"):
+        if path in _SCHEMA_NAMES and self._case.transforms("EventRouter"):
             # Debezium keeps the name that it gave the first event with the same fields.
-            return re.sub(r'\.[^.]+\.Value"$', '.Value"', text)
+            return re.sub(r"\.(Order|customer)\b", "", text)
         xids = [str(xid) for xid in self._published.xids]
         match self._field(path):
             case "ts_ms" | "ts_us" | "ts_ns":

@@ -104,11 +104,13 @@ class Workload:
         if (event_id := outbox.get("table.field.event.id", "id")) != "id":
             columns[event_id] = _COLUMNS["token"]
         payload = outbox.get("table.field.event.payload", outbox.get("table.field.payload", "payload"))
-        return columns | {
+        takes_bytes = re.search("Byte|Binary", self.case.current.get("value.converter", ""))
+        columns |= {
             outbox.get("route.by.field", "aggregatetype"): ("text NOT NULL", "'Order'", "'customer'"),
             outbox.get("table.field.event.key", "aggregateid"): ("text NOT NULL", "'a-1'", "'é 2'", "'3'"),
-            payload: ("jsonb", *map(_literal, _PAYLOADS)),
+            payload: ("bytea" if takes_bytes else "jsonb", *map(_literal, _PAYLOADS)),
         }
+        return {name: column for name, column in columns.items() if name != "id"}
 
     def prepare(self) -> Iterator[str]:
         yield "CREATE EXTENSION hstore; CREATE TYPE mood AS ENUM ('good', 'bad')"

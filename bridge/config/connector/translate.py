@@ -57,6 +57,10 @@ def translate(connector: Mapping[str, str], worker: Mapping[str, str]) -> Transl
         "exclude_tables": patterns(tables.excluded + chain.dropped_tables),
     }
     main |= chain.side_topics
+    if chain.side_topics and value.is_for_bytes:
+        report.to_do["value.converter.delegate.converter.type"] = (
+            "The values of heartbeats and transactions are text, not the delegate's. Check who reads them."
+        )
     if "heartbeat_topic" in main:
         main["heartbeat_seconds"] = settings.number("heartbeat.interval.ms") / 1000
     if query := settings.number("heartbeat.interval.ms") > 0 and settings.text("heartbeat.action.query"):

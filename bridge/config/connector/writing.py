@@ -77,7 +77,9 @@ def _toml(value: object) -> str:
 def hook_text(translation: Translation) -> str:
     lines = []
     for name, why in translation.report.refused.items():
-        lines += textwrap.wrap(_printable(f"{name}: {why}"), 104, subsequent_indent="  ")
+        # A hash's salt is part of its setting's name.
+        shown = re.sub(r"(?<=\.with\.salt\.).*", "(not copied)", name, flags=re.DOTALL)
+        lines += textwrap.wrap(_printable(f"{shown}: {why}"), 104, subsequent_indent="  ")
         own = translation.transforms.get(name)
         for key in own.names() if own else ():
             value = own.raw(key) if own else ""
