@@ -5,6 +5,7 @@ from collections import Counter
 
 import psycopg
 import pytest
+from psycopg.conninfo import make_conninfo
 
 from bridge.postgres.chunks import CopyChunk
 from bridge.postgres.leadership import snapshot_application
@@ -143,3 +144,15 @@ def test_the_log_says_when_the_workers_have_no_room(bridge):
     bridge.configure(snapshot={"workers": 1})
     bridge.catch_up()
     assert reads(bridge, "items") == Counter(range(1, 601))
+
+
+def test_a_role_that_may_read_only_some_columns_gets_a_keyless_table_from_one_worker(bridge, monkeypatch):
+    monkeypatch.setattr("bridge.postgres.chunks._PAGE_RANGE_BYTES", 9000)
+    role = f"{bridge.name}_role"
+    bridge.sql(
+        "CREATE TABLE log AS SELECT generate_series(1, 1000) id; CREATE PUBLICATION p FOR TABLE log",
+        f"CREATE ROLE {role} LOGIN REPLICATION PASSWORD 'x'; GRANT SELECT (id) ON log TO {role}",
+    )
+    bridge.configure(postgres={"dsn": make_conninfo(bridge.dsn, user=role, password="x"), "publication": "p"})
+    bridge.catch_up()
+    assert reads(bridge, "log") == Counter(range(1, 1001))
