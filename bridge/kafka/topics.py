@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
+from itertools import islice
 from typing import Any, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition, Uuid
@@ -41,6 +42,8 @@ class KafkaTopics:
         self._facts: dict[str, TopicFacts] = {}
         self._size_limits: dict[str, int] = {}
         self._created: set[str] = set()
+        # The controller has made these, in this order. The brokers may not have them yet.
+        self._ordered: dict[str, None] = {}
         # What the cluster made of each kind of topic's settings.
         self._accepted: dict[str, dict[str, str]] = {}
         self.admin = clients.make(AdminClient, {})
@@ -51,6 +54,9 @@ class KafkaTopics:
         if wanted.pop(dead_letters := formats.dead_letters_topic(self._config.name), None):
             self._create({dead_letters: 1}, dead_letter_settings(self._config))
         self._create(wanted, table_settings(self._config))
+
+    def order(self, names: Sequence[str]) -> None:
+        self._order(dict.fromkeys(names, self._config.kafka.partitions), table_settings(self._config))
 
     def ensure_own(self) -> None:
         commits, catalog = formats.commits_topic(self._config.name), formats.catalog_topic(self._config.name)
@@ -154,6 +160,7 @@ class KafkaTopics:
             futures = self.admin.describe_topics(TopicCollection(unknown[start : start + _TOPICS_AT_ONCE]))
             found = self.results("looking up topics", futures, KafkaError.UNKNOWN_TOPIC_OR_PART)
             for name, settings in self.settings(found).items():
+                self._ordered.pop(name, None)
                 limit = self._size_limits[name] = int(settings["max.message.bytes"])
                 self._facts[name] = TopicFacts(
                     Topic(name, str(found[name].topic_id), len(found[name].partitions)),
@@ -163,10 +170,25 @@ class KafkaTopics:
 
     def _create(self, wanted: dict[str, int], settings: TopicSettings) -> None:
         """`wanted` has each topic's number of partitions."""
-        self._learn(wanted)
-        missing = [name for name in wanted if name not in self._facts]
+        self._order(wanted, settings)
+        if all(name in self._facts for name in wanted):
+            return
+
+        def visible() -> bool:
+            # Brokers hear of a new topic a moment after the controller has made it.
+            self._learn(wanted)
+            return all(name in self._facts for name in wanted) or self.admin.poll(0.02) < 0
+
+        self._clients.wait("creating topics", visible, lambda: len(self._facts))
+        # These will be asked for next.
+        self._learn(islice(self._ordered, _TOPICS_AT_ONCE))
+
+    def _order(self, wanted: dict[str, int], settings: TopicSettings) -> None:
+        self._learn(name for name in wanted if name not in self._ordered)
+        missing = [name for name in wanted if name not in self._facts and name not in self._ordered]
         if not missing:
             return
+        ordered = dict.fromkeys(missing)
         accepted = self._accepted.get(repr(settings))
         if accepted is None:
             first = missing.pop(0)
@@ -177,13 +199,7 @@ class KafkaTopics:
             some = missing[start : start + _TOPICS_AT_ONCE]
             futures = self.admin.create_topics([self._new(name, wanted[name], accepted) for name in some])
             self._created.update(self.results("creating topics", futures, KafkaError.TOPIC_ALREADY_EXISTS))
-
-        def visible() -> bool:
-            # Brokers hear of a new topic a moment after the controller has made it.
-            self._learn(wanted)
-            return all(name in self._facts for name in wanted) or self.admin.poll(0.02) < 0
-
-        self._clients.wait("creating topics", visible, lambda: len(self._facts))
+        self._ordered |= ordered
 
     def _negotiate(
         self, name: str, partitions: int, settings: TopicSettings, *, validate_only: bool = False

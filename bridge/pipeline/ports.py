@@ -61,6 +61,9 @@ class Topics(Protocol):
 
     def exists(self, name: str) -> bool: ...
 
+    def order(self, names: Sequence[str]) -> None:
+        """Asks for tables' topics. The brokers make them while the caller goes on, and `ensure` waits for each."""
+
     def ensure_own(self) -> None:
         """Creates the commits and catalog topics if they are missing."""
 

@@ -131,6 +131,9 @@ class SchemaManager:
             return False
         return state.topic is None or state.schema_fingerprint in self._confirmed
 
+    def order_topics(self, names: Collection[str]) -> None:
+        self._ports.topics.order(list(names))
+
     def ensure_topics(self, names: Collection[str]) -> None:
         self._ports.topics.ensure(list(names))
 

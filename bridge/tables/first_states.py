@@ -30,9 +30,7 @@ def begin_anew(
     layouts = [
         destinations.layout(selection.lasting(schema)) for schema in schemas if not refusals[schema.id]
     ]
-    destinations.ensure_topics(
-        [topic for layout in layouts for topic in destinations.topics_of(layout.table)]
-    )
+    destinations.order_topics([topic for layout in layouts for topic in destinations.topics_of(layout.table)])
     for schema in schemas:
         if refusal := refusals[schema.id]:
             _refuse_anew(store, selection, destinations, selection.lasting(schema), refusal)

@@ -36,6 +36,9 @@ class Destinations(Protocol):
     def has_same_outputs(self, state: TableState) -> bool:
         """Whether the configuration gives the table the outputs, topics and formats that the state has."""
 
+    def order_topics(self, names: Collection[str]) -> None:
+        """They are made meanwhile. `settle` waits for those that it needs."""
+
     def ensure_topics(self, names: Collection[str]) -> None: ...
 
     def topics_of(self, table: TableName) -> list[str]:

@@ -185,6 +185,9 @@ class Client:
         self._instance.call("ensure")
         self._broker.topics.update(names)
 
+    def order(self, names: Sequence[str]) -> None:
+        self.ensure(names)
+
     def ensure_own(self) -> None:
         self._instance.call("ensure")
 
