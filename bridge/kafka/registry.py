@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 
 from bridge.config import model
-from bridge.errors import ConfigError, DataError, SchemaRefused
+from bridge.errors import ConfigError, DataError, SchemaRefused, SetupError
 from bridge.kafka.formats import AvroSchema
 from bridge.kafka.registry_http import Denied, RegistryHttp, escape
-from bridge.kafka.registry_listing import Listing, is_same_schema
+from bridge.kafka.registry_listing import Listing, SubjectNames, is_same_schema
 from bridge.kafka.registry_override import Override, Overrides
 
 # The subject exists, and the registry does not see this schema among its versions.
@@ -35,6 +36,7 @@ class Registry:
         self._overrides = Overrides(self._http, bridge) if bridge else None
         self._may_override = settings.on_incompatible == "override"
         self._listing = Listing(self._http)
+        self._names = SubjectNames(self._http)
         self._schemas: dict[int, AvroSchema] = {}
 
     def close(self) -> None:
@@ -63,6 +65,10 @@ class Registry:
         return found is not None and is_same_schema(found["schema"], schema)
 
     def register(self, subject: str, schema: AvroSchema) -> int:
+        if self._names.lacks(subject):
+            # If it is there after all, a registry gives the id that the schema has, or refuses.
+            with suppress(SetupError, SchemaRefused):
+                return self._add_version(subject, schema)
         # Looking first lets a role that may only read work with schemas that were registered for it.
         known = self.lookup(subject, schema)
         if known is not None:
@@ -112,4 +118,6 @@ class Registry:
 
     def _add_version(self, subject: str, schema: AvroSchema) -> int:
         path = f"/subjects/{escape(subject)}/versions"
-        return self._http.id_in(self._http.change("POST", path, {"schema": json.dumps(schema)}))
+        schema_id = self._http.id_in(self._http.change("POST", path, {"schema": json.dumps(schema)}))
+        self._names.add(subject)
+        return schema_id

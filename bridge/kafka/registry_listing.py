@@ -1,7 +1,7 @@
-"""Confirms many schema ids with a few requests, so that a restart does not ask about each table."""
+"""Learns about many subjects with a few requests, so that a start does not ask about each table."""
 
-import hashlib
 import json
+from collections import Counter
 from typing import Any
 
 from bridge.kafka.formats import AvroSchema
@@ -22,18 +22,18 @@ class Listing:
     def __init__(self, http: RegistryHttp) -> None:
         self._http = http
         self._asked: dict[str, set[str]] = {}
-        self._latest: dict[str, tuple[int, bytes]] = {}
+        self._latest: dict[str, tuple[int, str]] = {}
 
     def shows(self, subject: str, schema: AvroSchema, schema_id: int) -> bool:
         """Each subject is shown once. Whoever asks again wants to know whether it is still so."""
-        prefix = subject.partition(".")[0] + "."
+        prefix = _prefix(subject)
         asked = self._asked.setdefault(prefix, set())
         if len(asked) <= _FEW_SUBJECTS:
             asked.add(subject)
             if len(asked) > _FEW_SUBJECTS:
                 self._load(prefix)
         listed = self._latest.pop(subject, None)
-        return listed is not None and listed == (schema_id, _digest(json.dumps(schema)))
+        return listed is not None and listed[0] == schema_id and is_same_schema(listed[1], schema)
 
     def _load(self, prefix: str) -> None:
         seen: set[str] = set()
@@ -50,13 +50,46 @@ class Listing:
             seen |= fresh
             for entry in entries:
                 if entry["subject"].startswith(prefix):
-                    self._latest[entry["subject"]] = (entry["id"], _digest(entry["schema"]))
+                    self._latest[entry["subject"]] = (entry["id"], entry["schema"])
             if len(fresh) != _PAGE_ENTRIES:
                 return
 
 
+class SubjectNames:
+    """Once a few subjects with one prefix have been new, it tells which others are likely to be."""
+
+    def __init__(self, http: RegistryHttp) -> None:
+        self._http = http
+        self._new: Counter[str] = Counter()
+        self._listed: dict[str, set[str]] = {}
+
+    def lacks(self, subject: str) -> bool:
+        listed = self._listed.get(_prefix(subject))
+        return listed is not None and subject not in listed
+
+    def add(self, subject: str) -> None:
+        """It has just got a version."""
+        prefix = _prefix(subject)
+        self._new[prefix] += 1
+        if self._new[prefix] == _FEW_SUBJECTS:
+            names = self._http.fetch_at_most(_PAGE_BYTES, "/subjects", {"subjectPrefix": prefix})
+            # A listing without that subject hides others too.
+            if isinstance(names, list) and subject in names:
+                self._listed[prefix] = {name for name in map(str, names) if name.startswith(prefix)}
+        if prefix in self._listed:
+            self._listed[prefix].add(subject)
+
+
 def is_same_schema(registered: str, schema: AvroSchema) -> bool:
-    return _digest(registered) == _digest(json.dumps(schema))
+    try:
+        return bool(json.loads(registered) == schema) or _normal(registered) == _normal(json.dumps(schema))
+    except (ValueError, LookupError, TypeError):
+        # Another producer's schema, perhaps not Avro.
+        return False
+
+
+def _prefix(subject: str) -> str:
+    return subject.partition(".")[0] + "."
 
 
 def _is_entry(entry: object) -> bool:
@@ -64,16 +97,11 @@ def _is_entry(entry: object) -> bool:
     return isinstance(entry, dict) and all(isinstance(entry.get(key), kind) for key, kind in kinds.items())
 
 
-def _digest(text: str) -> bytes:
+def _normal(text: str) -> str:
     """Equal for the ways in which a registry may print one schema. Avro's canonical form would not do: it
     drops logical types, and so takes a decimal for one of another scale."""
-    try:
-        # Java prints the default 1 of a double as 1.0.
-        text = json.dumps(_spelled_out(json.loads(text, parse_int=float), ""), sort_keys=True)
-    except (ValueError, LookupError, TypeError):
-        # Another producer's schema, perhaps not Avro.
-        return b""
-    return hashlib.sha256(text.encode()).digest()
+    # Java prints the default 1 of a double as 1.0.
+    return json.dumps(_spelled_out(json.loads(text, parse_int=float), ""), sort_keys=True)
 
 
 def _spelled_out(schema: Any, namespace: str) -> Any:

@@ -105,6 +105,28 @@ def test_an_id_is_confirmed_only_for_its_own_schema(registry, proxy, prefix, mon
     assert not registry.holds(sound[-1], schemas[sound[-1]], ids[sound[-1]])
 
 
+@pytest.mark.parametrize("listing", ["whole", "forbidden", "empty", "without the old ones"])
+def test_new_subjects_take_one_request_each_and_old_ones_need_no_right_to_write(
+    stack, registry, proxy, prefix, listing
+):
+    with closing(Registry(model.Registry(url=stack.registry))) as owner:
+        old = {f"{prefix}.old{n}-value": owner.register(f"{prefix}.old{n}-value", row()) for n in range(3)}
+    new = [f"{prefix}.t{n}-value" for n in range(20)]
+
+    def intercept(call):
+        if call.path.startswith("/subjects?"):
+            replies = {"forbidden": error(40301), "empty": Reply(200, [])}
+            return Reply(200, new[:6]) if listing == "without the old ones" else replies.get(listing)
+        return error(40301) if call.writes and ".old" in call.path else None
+
+    proxy.intercept = intercept
+    ids = {subject: registry.register(subject, row(name=f"t{n}")) for n, subject in enumerate(new)}
+    assert sum(map(is_look_up, proxy.calls)) == (20 if listing in ("forbidden", "empty") else 6)
+    assert {subject: registry.register(subject, row()) for subject in old} == old
+    for n, subject in enumerate(new):
+        assert registry.versions(subject) == [(ids[subject], row(name=f"t{n}"))]
+
+
 def test_a_schema_is_the_same_however_it_is_printed_but_not_with_another_scale():
     def money(scale):
         return {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": scale}
