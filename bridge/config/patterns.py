@@ -116,7 +116,7 @@ class PatternSet:
             yield from (one for one in self._by_table.get(key, ()) if one.matches(schema, table, *column))
 
     def matches(self, *name: str) -> bool:
-        return any(self.matching(*name))
+        return bool(self.patterns) and any(self.matching(*name))
 
     def as_json(self) -> str:
         """For the SQL function `walbridge.matches`: an expression for each look-up key, "" being the wildcards."""

@@ -159,8 +159,11 @@ class Selection:
             if self._publishes(table, column) and not self._hides(table, column.name)
         }
         columns = tuple(
-            replace(column, missing_value=None, default=column.default if column.number in shown else None)
+            column
+            if column.missing_value is None and default == column.default
+            else replace(column, missing_value=None, default=default)
             for column in schema.columns
+            for default in [column.default if column.number in shown else None]
         )
         parts = tuple(
             replace(part, empty=False, bounds=bounds) if part.empty or bounds != part.bounds else part
