@@ -10,6 +10,7 @@ from pyspark.sql import functions as f
 from bridge.errors import ConfigError
 from bridge.spark import read_changes, stream_transactions
 from tests.spark.support import TASK_FAILURES, new_bridge, produce
+from tests.support.waiting import wait_for
 
 # By column: its type, an extreme value and another.
 COLUMNS = {
@@ -114,3 +115,38 @@ def test_json_needs_no_registry_and_keeps_what_the_columns_cannot_hold(spark, ma
     offset = produce(bridge, f"{bridge.name}.public.t", b'{"op":"c","source":{},"after":{"id":')
     with pytest.raises(TASK_FAILURES, match=f"partition 0, offset {offset}: the bridge did not write it"):
         read_changes(spark, bridge.config, "t", streaming=False).collect()
+
+
+def test_a_stream_of_debezium_json_has_every_operation_and_outlives_an_added_column(
+    spark, make_bridge, tmp_path
+):
+    bridge = make_bridge("pgoutput")
+    bridge.configure(
+        registry=None, format={"encoding": "json", "profile": "debezium"}, kafka={"partitions": 1}
+    )
+    bridge.sql(
+        "CREATE TABLE t (id int PRIMARY KEY, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL"
+    )
+    bridge.catch_up()
+    seen = []
+    changes = read_changes(spark, bridge.config, "t", checkpoint=tmp_path / "checkpoint")
+    writer = changes.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    query = writer.foreachBatch(lambda batch, _: seen.extend(batch.collect())).start()
+
+    bridge.sql(
+        "INSERT INTO t VALUES (1, repeat('x', 3000))",
+        "ALTER TABLE t ADD n int",
+        "UPDATE t SET n = 7",
+        "DELETE FROM t",
+        "TRUNCATE t",
+    )
+    bridge.catch_up()
+    wait_for(lambda: len(seen) >= 4 or query.exception(), "the changes")
+    query.stop()
+
+    assert [(row.op, row.after and row.after.id, row.unchanged, row.overflow) for row in seen] == [
+        ("c", 1, [], {}),
+        ("u", 1, ["body"], {"n": "7"}),
+        ("d", None, [], {}),
+        ("t", None, [], {}),
+    ]
