@@ -49,7 +49,7 @@ def up(
 def psql(
     folder: Folder,
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[ARGUMENT...]", help="For psql, such as -c SQL or -f FILE.")
+        list[str] | None, typer.Argument(metavar="ARGUMENT", help="For psql, such as -c SQL or -f FILE.")
     ] = None,
 ) -> None:
     """Run the stack's own psql, logged in as its superuser."""
