@@ -1,5 +1,8 @@
 # Integers, floats, strings and bytes in the writer's format: the counterpart of json/values.py and json/numbers.py.
 
+cdef extern from *:
+    ctypedef unsigned long long uint128_t "unsigned __int128"
+
 cdef extern from "Python.h":
     char* PyOS_double_to_string(double value, char code, int precision, int flags, int* kind) except NULL
 
@@ -165,9 +168,36 @@ cdef inline bint put_float(Writer* out, uint64_t bits, int width) except -1:
         return bits == 0 and put_raw(out, b"0.0", 3) == 0
     if width == 8:
         memcpy(&number, &bits, 8)
+        if 1e-3 <= number < 1e7 or -1e7 < number <= -1e-3:
+            return put_plain_double(out, bits) == 0
         return put_as_java(out, PyOS_double_to_string(number, c'r', 0, 0, NULL))
     memcpy(&single, &single_bits, 4)
     return put_shortest_single(out, single, bits & 0x7FFFFF == 0)
+
+
+cdef int put_plain_double(Writer* out, uint64_t bits) except -1:
+    """The shortest digits, by Steele and White's method, of a number that Java writes with no exponent."""
+    # All amounts count halves of the last bit. In this range `places` is from 30 to 63.
+    cdef int places = 1076 - (bits >> 52 & 0x7FF)
+    cdef uint64_t number = (bits & 0xFFFFFFFFFFFFFULL | 1ULL << 52) << 1
+    cdef uint128_t one = 1ULL << places
+    cdef uint128_t rest = number & one - 1
+    # What is nearer to the number than this reads back as the number.
+    cdef uint128_t margin = 1
+    cdef uint8_t digit
+    if bits >> 63:
+        put_byte(out, c'-')
+    put_decimal_integer(out, number >> places)
+    put_byte(out, c'.')
+    while True:
+        rest *= 10
+        margin *= 10
+        digit = <uint8_t>(rest >> places)
+        rest &= one - 1
+        if rest < margin or one - rest < margin:
+            # To the nearer digit, or the even one.
+            return put_byte(out, c'0' + digit + (2 * rest + (digit & 1) > one))
+        put_byte(out, c'0' + digit)
 
 
 cdef bint put_shortest_single(Writer* out, float single, bint is_power_of_two) except -1:

@@ -1,9 +1,6 @@
 # Integers, floats and numerics. Like every conversion, each returns True once it has written the
 # value, and False unless the input is just as PostgreSQL writes an ordinary one.
 
-cdef extern from *:
-    ctypedef unsigned long long uint128_t "unsigned __int128"
-
 cdef extern from "Python.h":
     double PyOS_string_to_double(const char* text, char** end, void* overflow_error) except? -1.0
 

@@ -10,6 +10,8 @@ cdef enum Source:
 
 cdef enum:
     NO_LSN = -1
+    # Folding a template costs about as much as filling it, so a small transaction does without.
+    FILLS_BEFORE_FOLDING = 4
 
 
 cdef struct Transaction:
@@ -25,6 +27,8 @@ cdef struct Step:
     # The byte of an Avro union's branch, or -1.
     int branch
     Column column
+    # In the template's `described` and `nulls`.
+    Py_ssize_t index
 
 
 @cython.final
@@ -38,6 +42,13 @@ cdef class Template:
     cdef bint utf8
     # The whole result, if there is nothing to fill in.
     cdef bytes constant
+    # How often it has been filled in that generation of the filler.
+    cdef uint64_t generation
+    cdef int fills
+    # Fewer steps for the rest of that generation, whose literals also hold what its rows share.
+    cdef Step* folded
+    cdef Py_ssize_t folded_count
+    cdef Writer folded_literals
 
     def __cinit__(self, template, bint utf8):
         cdef Py_ssize_t index
@@ -45,9 +56,7 @@ cdef class Template:
         self.count = len(self.described)
         self.literals = b"".join([step.literal for step in self.described]) + bytes(<int>SLACK)
         cdef const char* literal = self.literals
-        self.steps = <Step*>malloc(self.count * sizeof(Step))
-        if self.steps == NULL:
-            raise MemoryError()
+        self.steps = new_steps(self.count)
         for index, step in enumerate(self.described):
             self.steps[index] = Step(
                 literal,
@@ -55,6 +64,7 @@ cdef class Template:
                 <Source><int>step.source,
                 -1 if step.branch is None else 2 * step.branch,
                 Column(step.position, <Conversion><int>step.fast, step.precision, step.scale, step.zoned),
+                index,
             )
             literal += self.steps[index].literal_size
         self.nulls = tuple([step.null for step in self.described])
@@ -63,6 +73,15 @@ cdef class Template:
 
     def __dealloc__(self):
         free(self.steps)
+        free(self.folded)
+        release(&self.folded_literals)
+
+
+cdef Step* new_steps(Py_ssize_t count) except NULL:
+    cdef Step* steps = <Step*>malloc(count * sizeof(Step))
+    if steps == NULL:
+        raise MemoryError()
+    return steps
 
 
 cdef Template compiled_template(object template, bint utf8):
@@ -84,6 +103,8 @@ cdef class Filler:
     # What all rows of a transaction share is written once for each format. A bit says that it has been.
     cdef Writer shared[<int>FORMATS][<int>SOURCES]
     cdef uint32_t written[<int>FORMATS]
+    # Grows whenever any of that is forgotten.
+    cdef uint64_t generation
 
     def __dealloc__(self):
         cdef int format, source
@@ -94,62 +115,101 @@ cdef class Filler:
 
     cdef inline void forget_shared(self) noexcept:
         memset(self.written, 0, sizeof(self.written))
+        self.generation += 1
 
     cdef inline void forget_transaction(self) noexcept:
         cdef int format
         for format in range(<int>FORMATS):
             self.written[format] &= 1 << <int>NOW_MS | 1 << <int>NOW_US | 1 << <int>NOW_NS
+        self.generation += 1
 
     cdef bytes fill(self, Template template):
         cdef Writer* out = &self.scratch
-        cdef const Step* step
-        cdef Py_ssize_t index
         if template is None:
             return None
         if template.constant is not None:
             return template.constant
+        if template.generation != self.generation:
+            template.generation, template.fills = self.generation, 0
+        if template.fills < FILLS_BEFORE_FOLDING:
+            template.fills += 1
+            if template.fills == FILLS_BEFORE_FOLDING:
+                self.fold(template)
+        cdef bint is_folded = template.fills == FILLS_BEFORE_FOLDING
+        cdef const Step* steps = template.folded if is_folded else template.steps
+        cdef const Step* step
+        cdef Py_ssize_t index
         out.size, out.format = 0, template.format
-        for index in range(template.count):
-            step = &template.steps[index]
+        for index in range(template.folded_count if is_folded else template.count):
+            step = &steps[index]
             put_padded(out, step.literal, step.literal_size)
             if step.source == BEFORE or step.source == AFTER:
-                self.put_cell(template, index)
+                self.put_cell(template, step)
             elif step.source >= COMMIT_MS:
-                self.put_shared(step.source)
+                self.put_shared(out, step.source)
             elif step.source == SEQUENCE or step.source == EVENT_ID:
                 self.put_stamp(out, step.source)
             elif step.source >= LSN:
                 put_integer(out, self.number(step.source))
             elif step.source != NOTHING:
                 texts = self.overflow if step.source == OVERFLOW else self.before_overflow
-                put_encoded(out, template.described[index].write(texts) if texts else template.nulls[index])
+                put_encoded(out, template.described[step.index].write(texts) if texts else template.nulls[step.index])
         return contents(out)
 
-    cdef inline int put_cell(self, Template template, Py_ssize_t index) except -1:
+    cdef int fold(self, Template template) except -1:
+        cdef Writer* literals = &template.folded_literals
+        cdef Py_ssize_t index, count = 0, start = 0
+        cdef const Step* step
+        # So that a failure leaves nothing half made in use.
+        template.fills = 0
+        if template.folded == NULL:
+            template.folded = new_steps(template.count)
+        literals.size, literals.format = 0, template.format
+        for index in range(template.count):
+            step = &template.steps[index]
+            put_padded(literals, step.literal, step.literal_size)
+            # The last step is never a shared one.
+            if step.source >= COMMIT_MS:
+                self.put_shared(literals, step.source)
+            else:
+                template.folded[count] = step[0]
+                template.folded[count].literal_size = literals.size - start
+                count, start = count + 1, literals.size
+        # Only now have the literals stopped moving.
+        start = 0
+        for index in range(count):
+            template.folded[index].literal = <const char*>literals.data + start
+            start += template.folded[index].literal_size
+        template.folded_count, template.fills = count, FILLS_BEFORE_FOLDING
+        return 0
+
+    cdef inline int put_cell(self, Template template, const Step* step) except -1:
         cdef Writer* out = &self.scratch
-        cdef const Step* step = &template.steps[index]
         cdef const Cell* cell = &(&self.new if step.source == AFTER else &self.old).cells[step.column.position]
         cdef Py_ssize_t start = out.size
         if not has_data(cell):
-            null = template.nulls[index]
-            if cell.kind != c'n' or null is None:
-                raise ValueError("no value for a field that needs one")
-            return put_encoded(out, null)
+            return self.put_null(template, step, cell)
         if step.branch >= 0:
             put_byte(out, step.branch)
         if convert(out, &step.column, cell, template.utf8):
             return 0
         out.size = start
-        return self.put_unusual(template.described[index], cell, step.source)
+        return self.put_unusual(template, step, cell)
 
-    cdef int put_unusual(self, object step, const Cell* cell, Source source) except -1:
+    cdef int put_null(self, Template template, const Step* step, const Cell* cell) except -1:
+        null = template.nulls[step.index]
+        if cell.kind != c'n' or null is None:
+            raise ValueError("no value for a field that needs one")
+        return put_encoded(&self.scratch, null)
+
+    cdef int put_unusual(self, Template template, const Step* step, const Cell* cell) except -1:
         if self.overflow is None:
             self.overflow, self.before_overflow = {}, {}
-        texts = self.overflow if source == AFTER else self.before_overflow
-        return put_encoded(&self.scratch, step.write(datum_of(cell), texts))
+        texts = self.overflow if step.source == AFTER else self.before_overflow
+        return put_encoded(&self.scratch, template.described[step.index].write(datum_of(cell), texts))
 
-    cdef inline int put_shared(self, Source source) except -1:
-        cdef Format format = self.scratch.format
+    cdef inline int put_shared(self, Writer* out, Source source) except -1:
+        cdef Format format = out.format
         cdef Writer* shared = &self.shared[<int>format][<int>source]
         if not self.written[<int>format] >> <int>source & 1:
             shared.size, shared.format = 0, format
@@ -158,7 +218,7 @@ cdef class Filler:
             else:
                 self.put_stamp(shared, source)
             self.written[<int>format] |= 1 << <int>source
-        return put_padded(&self.scratch, shared.data, shared.size)
+        return put_padded(out, shared.data, shared.size)
 
     cdef int put_stamp(self, Writer* out, Source source) except -1:
         """With `number`, the counterpart of avro/envelope.py."""
@@ -166,7 +226,7 @@ cdef class Filler:
         cdef bytes name
         if source == SEQUENCE:
             start = open_string(out)
-            self.put_shared(SEQUENCE_START)
+            self.put_shared(out, SEQUENCE_START)
             put_quoted_lsn(out, self.lsn)
             put_byte(out, c']')
             return close_string(out, start)

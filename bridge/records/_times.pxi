@@ -66,7 +66,7 @@ cdef inline int64_t read_timestamp(Reader* value, bint binary, bint zoned) noexc
     cdef int64_t micros
     if binary:
         micros = <int64_t>read_u64(value)
-        if not FIRST_DAY <= floor_divide(micros, DAY_US) + POSTGRES_EPOCH_DAY <= LAST_DAY:
+        if not (FIRST_DAY - POSTGRES_EPOCH_DAY) * DAY_US <= micros < (LAST_DAY + 1 - POSTGRES_EPOCH_DAY) * DAY_US:
             value.failed = True
             return 0
         return micros + POSTGRES_EPOCH_DAY * DAY_US
@@ -82,7 +82,7 @@ cdef inline int64_t read_timestamp(Reader* value, bint binary, bint zoned) noexc
 
 cdef inline bint put_count(Writer* out, const Reader* value, int64_t number, int64_t unit) except -1:
     """Writes what was read from `value`, if that went well, in whole units."""
-    return finished(value) and put_integer(out, floor_divide(number, unit)) == 0
+    return finished(value) and put_integer(out, number if unit == 1 else floor_divide(number, unit)) == 0
 
 
 cdef inline bint put_nanoseconds(Writer* out, const Reader* value, int64_t micros) except -1:

@@ -1,7 +1,9 @@
 """Holds the compiled transcoder to its twin, byte for byte. Without a build, the import fails the tests."""
 
 import gc
+import math
 import os
+import struct
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,7 +13,7 @@ from random import Random
 import psycopg
 import pytest
 
-from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Update
+from bridge.events import UNCHANGED, Begin, Change, Commit, Datum, Origin, Update
 from bridge.records import _compiled, twin
 from bridge.records.avro.encoder import avro_route
 from bridge.records.avro.plan import RowPlan
@@ -85,6 +87,43 @@ def test_values_in_every_mode_and_encoding(kind):
         if (form := (style, profile, codec.fast, codec.schema)) not in seen:
             seen.append(form)
             assert_same_for_values(route, random_values(rng, kind, 25))
+
+
+def awkward_doubles(rng: Random, count: int) -> list[float]:
+    """Short decimals, fractions of few bits, which can lie midway between two last digits, and neighbours."""
+    numbers = [10.0**power for power in range(-4, 9)] + [2.0**power for power in range(-11, 25)]
+    for _ in range(count):
+        size = 10 ** rng.uniform(-3.5, 7.5)
+        steps = 2 ** rng.randrange(1, 24)
+        numbers += [size, -round(size, rng.randrange(12)), round(size * steps) / steps]
+    return [math.nextafter(number, to) for number in numbers for to in (0, number, math.inf)]
+
+
+def test_doubles_get_the_same_digits():
+    route = route_for(plan_for(columns(value="float8")), {"encoding": "json", "shape": "flat"})
+    numbers = awkward_doubles(Random(1), 1000)
+    assert_same_for_values(route, [Datum(True, struct.pack(">d", number)) for number in numbers])
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_long_transactions_share_nothing_with_each_other(profile):
+    """After a few rows, what a transaction's rows share becomes part of a template's fixed bytes."""
+    plan, rng = plan_for(columns(id="int8!", price="numeric(12,2)"), ("id",), profile=profile), Random(1)
+    styles = (one | {"name": f"o{n}", "profile": profile} for n, one in enumerate(STYLES))
+    route = avro_route(plan)
+    route = replace(route, outputs=route.outputs + route_for(plan, *styles).outputs)
+    events = []
+    for number, rows in enumerate([9, 1, 9, 9, 9, 4, 3], 1):
+        lsn = 10**number
+        events += [Begin(lsn, lsn * 1001, number), *[Origin(f"node {number}", lsn)] * (number in (3, 4))]
+        for row in range(rows):
+            price = KINDS["numeric(12,2)"].datum(rng, True) if row % 3 else None
+            events.append(Change(1, lsn - 9 + row, (Datum(False, b"%d" % row), price)))
+        events.append(Commit(lsn, lsn + 1, lsn * 1001))
+    stream = frames(events, "pgoutput")
+    for size in (len(stream), 7):
+        feeds = [("feed", stream[start : start + size], start) for start in range(0, len(stream), size)]
+        assert_same(Script("pgoutput", "utf-8", [("bind", 1, route), *feeds]))
 
 
 def test_every_type_as_a_real_server_sends_it(database):
