@@ -59,6 +59,20 @@ class Postgres(Section):
     values: Annotated[Literal["auto", "binary", "text"], FoldCase] = Field(
         "auto", description="How values travel. `auto` takes binary while every column's type allows it."
     )
+    stream_open_transactions: bool = Field(
+        False,
+        description="Receive [a large transaction](postgres.md#large-transactions) while it is being written. "
+        "Needs pgoutput.",
+    )
+    spool_folder: Path | None = Field(
+        None, description="Where open transactions wait. Default: the system's temporary folder."
+    )
+    spool_max_bytes: int = Field(
+        4 << 30,
+        ge=100_000,
+        le=1 << 50,
+        description="The most that open transactions may take there together.",
+    )
     timeout_seconds: float = Field(
         15, ge=2, le=3600, description="A connection that is silent for this long counts as lost."
     )

@@ -4,11 +4,12 @@ from contextlib import closing
 from dataclasses import replace
 
 from bridge.kafka.checkpoint import Checkpoint
-from bridge.pipeline.ports import Ports, StoredState, StreamFormat
+from bridge.pipeline.ports import Ports, StoredState, Stream, StreamFormat
 from bridge.pipeline.recovery import Server, Slot
 from bridge.postgres import slots
 from bridge.postgres.capture import Capture
 from bridge.postgres.narrowing import check_not_narrowed
+from bridge.postgres.open_transactions.stream import ReassembledStream
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import ReplicationStream
 from bridge.postgres.system_catalog import SystemCatalog
@@ -47,7 +48,7 @@ class LeaderDatabase:
         check_not_narrowed(catalog)
         return self._connections.ports(self.capture)
 
-    def stream(self, lsn: int, *, binary: bool) -> ReplicationStream:
+    def stream(self, lsn: int, *, binary: bool) -> Stream:
         connections, catalog = self._connections, self.capture.catalog
         version = connections.control.info.server_version
         options = catalog.plugin.start_options(catalog.publications, version, self.server_encoding, binary)
@@ -55,6 +56,12 @@ class LeaderDatabase:
             connections.replication, StreamFormat(catalog.plugin, self.server_encoding, binary)
         )
         self.replication_stream = connections.resources.enter_context(closing(stream))
+        reassembled = None
+        if self._config.postgres.stream_open_transactions:
+            paused_at = connections.process_state.streaming_paused_at
+            reassembled = ReassembledStream(stream, self._config, connections.control, paused_at)
+            connections.resources.callback(reassembled.close)
+            options |= reassembled.options
         connections.lease.close()
         stream.start(self._config.slot, lsn, options)
-        return stream
+        return reassembled or stream

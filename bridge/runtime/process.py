@@ -39,6 +39,8 @@ class ProcessState:
         self.has_recovered = False
         # A type with no binary decoder has turned up.
         self.needs_text = False
+        # Open transactions are not streamed while the slot needs the WAL at this position.
+        self.streaming_paused_at = 0
         self.stop_asked_at: float | None = None
         # As committed in Kafka.
         self.checkpoint_lsn = 0

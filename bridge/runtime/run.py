@@ -12,6 +12,7 @@ from bridge.errors import BridgeError, DataError, Fenced, TextValuesNeeded, Unav
 from bridge.kafka.stops import record_stop
 from bridge.postgres.errors import Locked
 from bridge.postgres.leadership import Stance
+from bridge.postgres.open_transactions.reassembly import Reconnect
 from bridge.runtime.connections import open_connections
 from bridge.runtime.hooks import load_hooks
 from bridge.runtime.process import ProcessState, Stopped
@@ -41,6 +42,9 @@ def run_bridge(
     def worth_retrying(error: BaseException) -> bool:
         if isinstance(error, TableFailed):
             process_state.holds[error.held_table] = error.hold
+            return True
+        if isinstance(error, Reconnect):
+            process_state.streaming_paused_at = error.paused_at
             return True
         if isinstance(error, TextValuesNeeded):
             if process_state.needs_text or config.postgres.values == "binary":
