@@ -28,6 +28,7 @@ def arguments():
     add(
         "--shrink", type=float, default=120, metavar="SECONDS", help="time to shrink a finding (default: 120)"
     )
+    add("--streaming", action="store_true", help="turn on postgres.stream_open_transactions")
     add("--keep-going", action="store_true", help="go on after a finding")
     add("--replay", type=Path, metavar="FILE", help="run this schedule; needs --mode")
     options = parser.parse_args()
@@ -38,8 +39,14 @@ def arguments():
     return options
 
 
+def _stream_everything(version):
+    if version and version >= 16:
+        return {"debug_logical_replication_streaming": "immediate"}
+    return {"logical_decoding_work_mem": "64kB"}
+
+
 @contextlib.contextmanager
-def started(version):
+def started(version, streaming):
     """Kafka and the registry are those of WALBRIDGE_TEST_STACK, if it is set. PostgreSQL is always our own."""
     with (
         tempfile.TemporaryDirectory(prefix="walbridge-differential-") as folder,
@@ -51,9 +58,10 @@ def started(version):
             stack = Stack(Path(folder, "stack"))
             running.callback(stack.down)
             addresses = stack.up()
-        postgres = running.enter_context(PostgresServer(Path(folder, "postgres"), version, SERVER_SETTINGS))
+        settings = SERVER_SETTINGS | (_stream_everything(version) if streaming else {})
+        postgres = running.enter_context(PostgresServer(Path(folder, "postgres"), version, settings))
         modes = [mode for mode in MODES if mode != "pglogical" or postgres.binaries.has_pglogical]
-        yield Servers(postgres.dsn, addresses.kafka, addresses.registry), modes
+        yield Servers(postgres.dsn, addresses.kafka, addresses.registry, streaming), modes
 
 
 def play(servers, mode, steps, expected, title, shrink_seconds):
@@ -75,7 +83,7 @@ def play(servers, mode, steps, expected, title, shrink_seconds):
 
 def main():
     options, totals = arguments(), Counter()
-    with started(options.postgres) as (servers, modes):
+    with started(options.postgres, options.streaming) as (servers, modes):
         if options.replay:
             steps = parse(options.replay.read_text())
             totals = play(servers, options.mode, steps, None, options.replay, options.shrink)

@@ -39,6 +39,8 @@ class Servers:
     postgres: str
     kafka: str
     registry: str
+    # Whether bridges on pgoutput take open transactions.
+    streaming: bool = False
 
 
 class Finding(Exception):
@@ -127,6 +129,7 @@ class BridgedRun(PlainRun):
                 else self.dsn,
                 "plugin": "pglogical" if mode == "pglogical" else "pgoutput",
                 "catalog_poll_seconds": _POLL_SECONDS,
+                "stream_open_transactions": servers.streaming and mode != "pglogical",
             },
             kafka={"partitions": 1},
             registry={"on_incompatible": "override"},
