@@ -13,7 +13,8 @@ from bridge.tables.selection import ColumnsNotSent
 def examine(capture: Capture) -> Iterator[Finding]:
     preview = Preview(capture)
     for key, pattern in preview.unmatched():
-        yield Finding("warning", f"Patterns in {key} match nothing", "Correct or remove them.", (pattern,))
+        remedy = "Correct or remove them. A partition goes by the name of its partitioned table."
+        yield Finding("warning", f"Patterns in {key} match nothing", remedy, (pattern,))
     findings = [
         *_obstacles(preview),
         *_columns(preview),
