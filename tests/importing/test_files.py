@@ -1,13 +1,14 @@
 """The forms that a connector's file comes in, and what is said about a broken one."""
 
 import json
+import re
 
 import pytest
 from typer.testing import CliRunner
 
 from bridge.cli.app import app
 from bridge.errors import BridgeError, ConfigError
-from tests.importing.support import AVRO, BASE, JSON, SECRET, chain
+from tests.importing.support import AVRO, BASE, FLATTEN, JSON, KAFKA, SECRET, chain
 
 SETTINGS = BASE | {"table.include.list": r"public\.a,public.b", "tombstones.on.delete": "false"}
 PROPERTIES = r"""
@@ -159,6 +160,56 @@ def test_a_reference_that_cannot_be_had_stops_the_import_only_if_records_depend_
     assert "postgres.dsn: ${env:NO_SUCH}" in imported({"database.hostname": "${env:NO_SUCH}"}).report
     with pytest.raises(ConfigError, match=r"topic.prefix needs \$\{env:NO_SUCH\}"):
         imported({"topic.prefix": "${env:NO_SUCH}"})
+
+
+@pytest.mark.parametrize("blank", ["${NO_SUCH}", "${no_such}", "$NO_SUCH", "{{ .Values.private }}"])
+def test_a_templates_blank_is_never_taken_for_a_value(imported, blank):
+    drop = (f"{KAFKA}ReplaceField$Value", {"exclude": blank})
+    route = (f"{KAFKA}RegexRouter", {"regex": "(.*)", "replacement": blank})
+    for settings in ({"column.exclude.list": blank}, chain(flat=FLATTEN, drop=drop), chain(route=route)):
+        with pytest.raises(ConfigError, match=re.escape(f"needs {blank}")):
+            imported(settings)
+    report = imported(dict.fromkeys(("database.hostname", "publication.name", "slot.name"), blank)).report
+    assert all(f"{key}: {blank}" in report for key in ("postgres.dsn", "postgres.publication", "--from-slot"))
+
+
+def test_a_group_in_a_replacement_is_no_variable(imported, monkeypatch):
+    monkeypatch.setenv("TABLE", "wrong")
+    route = (f"{KAFKA}RegexRouter", {"regex": r".*\.(?<TABLE>.*)", "replacement": "to.${TABLE}"})
+    assert imported(chain(route=route)).config.format.topic_rewrites[0][1] == "to.{TABLE}"
+
+
+@pytest.mark.parametrize("login", [f"me:1,{SECRET}", SECRET, f"me:a@{SECRET}", "me:-$HUNTER2"])
+def test_no_part_of_a_secret_in_an_address_is_shown(imported, login):
+    urls = f"https://{login}@a.invalid,https://{login}@b.invalid"
+    found = imported({"value.converter": AVRO, "value.converter.schema.registry.url": urls})
+    assert found.config.registry.url == "https://a.invalid" and "registry.password" in found.report
+    with pytest.raises(ConfigError, match="hostname is a URL") as error:
+        imported({"database.hostname": f"postgresql://{login}@db.invalid"})
+    assert SECRET not in f"{found.text}{found.report}{error.value}".lower()
+
+
+@pytest.mark.parametrize(
+    ("hostname", "dsn"),
+    [
+        ("[::1]", "host=::1 port=7 "),
+        ("::1", "host=::1 port=7 "),
+        ("a.invalid:8", "host=a.invalid port=8 "),
+        ("[::1]:8, b.invalid", "host=::1,b.invalid port=8,7 "),
+    ],
+)
+def test_a_host_is_written_as_libpq_takes_it(imported, hostname, dsn):
+    assert dsn in imported({"database.hostname": hostname, "database.port": "7"}).text
+
+
+def test_a_refusal_does_not_show_a_salt(imported):
+    name = f"column.mask.hash.SHA-256.with.salt.{SECRET}"
+    for value in ("a.b.c", "${NO_SUCH}"):
+        with pytest.raises(BridgeError, match=r"with\.salt") as error:
+            imported({name: value})
+        assert SECRET not in str(error.value)
+    for value in ("a.b.c", ""):
+        assert SECRET not in imported({name: value}, partial=True).report
 
 
 def test_no_password_is_written_wherever_it_stands(imported):

@@ -171,6 +171,15 @@ def test_counterparts(imported, settings, expected):
             {"value.converter": AVRO, "value.converter.value.subject.name.strategy": "a.RecordNameStrategy"},
             "value.converter.value.subject.name.strategy",
         ),
+        (
+            {
+                "value.converter": AVRO,
+                "value.converter.value.schema.id.serializer": "a.HeaderSchemaIdSerializer",
+            },
+            "value.converter.value.schema.id.serializer",
+        ),
+        ({"table.exclude.list": "(?s)a.b"}, "table.exclude.list"),
+        ({"column.exclude.list": "a.b.(?i:c)"}, "column.exclude.list"),
         ({"header.converter": JSON}, "header.converter"),
         ({"column.mask.hash.SHA-256.with.salt.abc": "a.b.c"}, "column.mask.hash.SHA-256.with.salt"),
         ({"column.truncate.to.5.chars": "a.b.c"}, "column.truncate.to.5.chars"),
@@ -209,6 +218,23 @@ def test_what_debezium_could_not_run_either_is_an_error(imported, settings, word
 
 
 def test_no_setting_is_passed_over_in_silence(imported):
-    names = ["tasks.max", "max.batch.size", "slot.retry.delay.ms", "transforms.unused.type", "made.up"]
-    needless = imported(dict.fromkeys(names, "1")).report.partition("No longer needed")[2]
+    names = ["tasks.max", "max.batch.size", "slot.retry.delay.ms", "transforms.unused.type"]
+    doubtful = [
+        "made.up",
+        "transforms.o.made.up",
+        "transforms.o.tracing.operation.name",
+        "xmin.fetch.interval.ms",
+    ]
+    report = imported(chain(o=OUTBOX) | dict.fromkeys(names + doubtful, "1")).report
+    needless, _, to_check = report.partition("No longer needed")[2].partition("To do or to check")
     assert [name for name in names if name not in needless] == []
+    assert [name for name in doubtful if name not in to_check] == []
+
+
+def test_differences_that_no_setting_asks_for_are_reported(imported):
+    found = imported()
+    # A minimal repair needs a lead output, which an imported one is not.
+    assert found.config.snapshot.repair is True
+    assert "snapshot.repair = false" in found.report and "partitioned" in found.report
+    report = imported(chain(o=OUTBOX) | {"publish.via.partition.root": "true"}).report
+    assert "snapshot.repair" not in report and "partition.root" not in report

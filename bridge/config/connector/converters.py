@@ -11,7 +11,9 @@ _BYTES = ("ByteArray", "BinaryData", "ByteBuffer")
 _AVRO_DEFAULTS = {
     "connect.meta.data": "true",
     "use.latest.version": "false",
+    "use.latest.with.metadata": "",
     "use.schema.id": "-1",
+    "use.schema.guid": "",
     "generalized.sum.type.support": "false",
     "schema.format": "",
     "rule.executors": "",
@@ -74,6 +76,9 @@ def _check_confluent(own: Settings, report: Report) -> None:
             report.refused[own.prefix + name] = (
                 "The bridge writes Debezium's own schemas, and registers them."
             )
+    for name in ("key.schema.id.serializer", "value.schema.id.serializer"):
+        if own.text(name).rpartition(".")[2] not in ("", "PrefixSchemaIdSerializer"):
+            report.refused[own.prefix + name] = "A schema's id stands before the record, and in no header."
     _check_subjects(own, report, "key.subject.name.strategy", "value.subject.name.strategy")
     if not own.flag("auto.register.schemas", default=True):
         report.to_do[own.prefix + "auto.register.schemas"] = (

@@ -65,6 +65,8 @@ def names(java: str, length: int) -> list[Name]:
     if len(java) > _LONGEST:
         raise NoCounterpart(f"an expression is longer than {_LONGEST:,} characters")
     text = compiled(java.removeprefix("(?i)")).pattern
+    if ("(", "?") in itertools.pairwise(_TOKEN.findall(text)):
+        raise NoCounterpart(f"{java[:100]!r} has a flag, or a kind of group that patterns lack")
     found: dict[Name, None] = {}
     for atoms in _limited(_sequences(_TOKEN.findall(text))):
         splits = list(_limited(_splits(atoms, length)))

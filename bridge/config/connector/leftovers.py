@@ -62,8 +62,10 @@ _TO_CHECK = (
         "The bridge sets no replica identity. Set it on new tables.",
     ),
     _Refusal(r"database\.initial\.statements", "", "They are not run. Put settings on the role."),
+    _Refusal(r"xmin\.fetch\.interval\.ms", "0", "`source.xmin` is always null."),
+    _Refusal(r"transforms\.[^.]+\.tracing\..*", "", "No span is traced, and no header is added for one."),
     _Refusal(
-        r"publish\.via\.partition\.root", "true", "A partitioned table has one topic, named after its root."
+        r"topic\.creation\.default\.(in|ex)clude", r"\.\*", "Every new topic gets the settings in [kafka]."
     ),
     _Refusal(r"signal\.data\.collection", "", "Signals are not read. A snapshot is asked for by a command."),
     _Refusal(r"slot\.drop\.on\.stop", "false", "The bridge keeps its slot when it stops."),
@@ -84,8 +86,13 @@ _NEEDLESS = {
     r"notification\..*|.*metric.*|openlineage\..*|extended\.headers\..*|custom\.sanitize\..*": "See the bridge's "
     "own metrics and logs.",
     r"(database|driver)\..*": "They are for the JDBC driver. `postgres.dsn` takes libpq's settings.",
-    ".*": "They change no record of this connector.",
 }
+_HARMLESS = (
+    r"predicates|schema\.refresh\.mode|post\.processors\..*\.reselect\..*"
+    r"|(key|value|header)\.converter\.((json\.)?schemas\.enable|enhanced\.avro\.schema\.support|delegate\..*"
+    r"|(apicurio|schema)\.registry\..*|(basic|bearer)\.auth\..*)"
+    r"|transforms\.[^.]+\.(table\.field\.event\.type|replace\.null\.with\.default)"
+)
 
 
 def judge(settings: Settings, report: Report, *, has_schema: bool, has_snapshot: bool) -> None:
@@ -96,10 +103,28 @@ def judge(settings: Settings, report: Report, *, has_schema: bool, has_snapshot:
             report.refused[name] = why
         elif why := _objection(_TO_CHECK, settings, name):
             report.to_do[name] = why
+        elif why := next((why for names, why in _NEEDLESS.items() if re.fullmatch(names, name, re.S)), None):
+            report.needless[name] = why
+        elif _is_harmless(settings, name):
+            report.needless[name] = "They change no record of this connector."
         else:
-            report.needless[name] = next(
-                why for names, why in _NEEDLESS.items() if re.fullmatch(names, name, re.S)
+            report.to_do[name] = (
+                "The import does not know this setting. Check whether your connector acts on it."
             )
+
+
+def _is_harmless(settings: Settings, name: str) -> bool:
+    """For a setting that met no objection."""
+    kind, _, rest = name.partition(".")
+    if kind in ("transforms", "predicates"):
+        # Connect passes over the settings of a transform that is not listed, and of a predicate that none names.
+        used = settings.words("transforms")
+        if kind == "predicates":
+            used = [settings.text(f"transforms.{alias}.predicate") for alias in used]
+        if not any(rest.startswith(f"{alias}.") for alias in used):
+            return True
+    judged = (one.names for one in _REFUSALS + _IN_SCHEMAS_ONLY + _IN_SNAPSHOTS_ONLY + _TO_CHECK)
+    return any(re.fullmatch(names, name, re.S) for names in (_HARMLESS, *judged))
 
 
 def _objection(refusals: tuple[_Refusal, ...], settings: Settings, name: str) -> str | None:

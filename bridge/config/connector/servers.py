@@ -4,7 +4,15 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from bridge.config.connector.settings import REFERENCE, Report, Settings, resolved, secret_source
+from bridge.config.connector.settings import (
+    BLANK,
+    REFERENCE,
+    Report,
+    Settings,
+    address,
+    resolved,
+    secret_source,
+)
 
 _LIBPQ = {
     "hostname": "host",
@@ -34,18 +42,20 @@ class Servers:
         for name in ("hostname", "dbname"):
             if not database.given(name):
                 database.required(name)
-        login = {key: self._address(database.raw(name), "postgres.dsn") for name, key in _LIBPQ.items()}
+        login = {key: resolved(database.raw(name)) for name, key in _LIBPQ.items()}
         # The name goes into a JDBC URL, so people append the driver's settings to it, a password among them.
         login["dbname"], has_more, _ = login["dbname"].partition("?")
         if has_more:
             self._report.to_do["database.dbname"] = "Carry what follows its `?` over to `postgres.dsn`."
+        if re.search("[/@?]", BLANK.sub("", login["host"])):
+            # A URL may hold a password.
+            raise database.wrong("hostname", "is a URL, or a part of one", "Give the host's name alone.")
+        login = {key: self._address(value, "postgres.dsn") for key, value in login.items()}
         # The JDBC URL takes several hosts, each with its port.
-        hosts = [
-            re.fullmatch(r"\[?(.*?)\]?(?::(\d+))?", host.strip(), re.S) for host in login["host"].split(",")
-        ]
+        hosts = [_host_and_port(host.strip()) for host in login["host"].split(",")]
+        login["host"] = ",".join(host for host, _ in hosts)
+        login["port"] = ",".join(port or login["port"] for _, port in hosts)
         if len(hosts) > 1:
-            login["host"] = ",".join(host[1] for host in hosts if host)
-            login["port"] = ",".join(host[2] or login["port"] for host in hosts if host)
             login["target_session_attrs"] = "read-write"
         if database.raw("sslpassword"):
             self._report.to_do["database.sslpassword"] = (
@@ -108,12 +118,15 @@ class Servers:
     def registry(self, converter: Settings) -> dict[str, Any]:
         """From the settings of an Avro converter."""
         given = converter.raw("schema.registry.url", "apicurio.registry.url")
-        url = self._address(given, "registry.url").split(",")[0].strip()
-        url = re.sub(r"/apis/registry/v\d/?$", "/apis/ccompat/v7", url)
+        # The first of a list. A password in it may have a comma too.
+        url = re.split(r",\s*(?=\w+://)", resolved(given))[0]
         user = converter.raw("apicurio.auth.username", "apicurio.registry.auth.username")
         password = converter.raw("apicurio.auth.password", "apicurio.registry.auth.password")
-        if in_url := re.match(r"(\w+://)([^:]*)(?::.*)?@(.*)", url):
-            url, user, password = in_url[1] + in_url[3], unquote(in_url[2]), "?"
+        if in_url := re.match(r"(\w+://)(?:((?:\$\{[^}]*\}|[^:])*+):)?.*@(.*)", url, re.S):
+            # What stands there without a colon is a token.
+            url, user, password = in_url[1] + in_url[3], unquote(in_url[2] or ""), "?"
+        url = self._address(url.split(",")[0], "registry.url")
+        url = re.sub(r"/apis/registry/v\d/?$", "/apis/ccompat/v7", url)
         if info := converter.raw("basic.auth.user.info", "schema.registry.basic.auth.user.info"):
             # A colon within a reference does not part the name from the password.
             pair = re.fullmatch(r"((?:\$\{[^}]*\}|[^:$])+):(.*)", info)
@@ -155,13 +168,7 @@ class Servers:
         return self._settings.raw(f"producer.override.{name}") or self._worker.raw(f"producer.{name}", name)
 
     def _address(self, text: str, key: str) -> str:
-        """An address that cannot be had here does not stop the import, since it changes no record."""
-        text = resolved(text)
-        if left := [found[0] for found in REFERENCE.finditer(text)]:
-            self._report.to_do[f"{key}: {', '.join(left)}"] = (
-                "It is not to be had here. Put its value in its place."
-            )
-        return text
+        return address(text, key, self._report)
 
     def _secret(self, text: str, section: str, key: str) -> dict[str, object]:
         reference = REFERENCE.fullmatch(text)
@@ -172,6 +179,11 @@ class Servers:
                 f"It was not written. Set WALBRIDGE_{section.upper()}__{key.upper()}, or `{key}_file`."
             )
         return {}
+
+
+def _host_and_port(text: str) -> tuple[str, str]:
+    found = re.fullmatch(r"\[(.*)\](?::(\d+))?|([^:]*):(\d+)", text)
+    return (found[1] or found[3] or "", found[2] or found[4] or "") if found else (text, "")
 
 
 def _quoted(value: str) -> str:

@@ -14,6 +14,9 @@ REFERENCE = re.compile(
     r"\$\{(?:(?P<provider>[^}:]+):(?:(?P<path>[^}]*):)?(?P<key>[^}]*)|(?P<name>[A-Z_][A-Z0-9_]*))\}"
 )
 
+# What is still to be filled in: a reference, or the blank of a shell's, Terraform's or Helm's template.
+BLANK = re.compile(r"\$\{[^}]*\}|\{\{-?\s*[.A-Za-z_][^}]*\}\}|(?<![\w\\$])\$[A-Z_][A-Z0-9_]+\b(?!\$)")
+
 _UNRESOLVED = "Set that variable or provide that file, or put the value in the connector's file."
 
 
@@ -61,12 +64,18 @@ class Settings:
         return self._values[self.prefix + name] if name else ""
 
     def text(self, *names: str, default: str = "") -> str:
-        text = resolved(self.raw(*names))
-        if left := next((found for found in REFERENCE.finditer(text) if found["provider"]), None):
+        return self.template(*names, own=()) or default
+
+    def template(self, *names: str, own: Collection[str]) -> str:
+        """For a setting in which Debezium itself fills in `${name}`, for each name in `own`."""
+        kept = {f"${{{name}}}" for name in own}
+        text = resolved(self.raw(*names), kept)
+        # Taken as it stands, a blank in a list of columns to leave out would publish them.
+        if left := next((blank for blank in BLANK.findall(text) if blank not in kept), None):
             raise self.wrong(
-                self.given(*names) or "", f"needs {left[0]}, which is not to be had here", _UNRESOLVED
+                self.given(*names) or "", f"needs {left[:100]}, which is not to be had here", _UNRESOLVED
             )
-        return text or default
+        return text
 
     def words(self, *names: str) -> list[str]:
         return [word.strip() for word in self.text(*names).split(",") if word.strip()]
@@ -94,13 +103,26 @@ class Settings:
     def wrong(
         self, name: str, fault: str, remedy: str = "Correct it in the connector's file."
     ) -> ConfigError:
-        return ConfigError(f"The connector's {self.prefix}{name} {fault}.", remedy)
+        return ConfigError(f"The connector's {shown(self.prefix + name)} {fault}.", remedy)
 
 
-def resolved(text: str) -> str:
+def shown(name: str) -> str:
+    """A hash's salt is part of its setting's name, and is a secret."""
+    return re.sub(r"(?<=\.with\.salt\.).*", "(not copied)", name, flags=re.DOTALL)
+
+
+def address(text: str, key: str, report: Report) -> str:
+    """An address that cannot be had here does not stop the import, since it changes no record."""
+    text = resolved(text)
+    if left := BLANK.findall(text):
+        report.to_do[f"{key}: {', '.join(left)}"] = "It is not to be had here. Put its value in its place."
+    return text
+
+
+def resolved(text: str, kept: Collection[str] = ()) -> str:
     """Fills in the references that can be read here, and leaves the others."""
     return REFERENCE.sub(
-        lambda found: found[0] if (value := _look_up(found)) is None else value, text
+        lambda found: found[0] if found[0] in kept or (value := _look_up(found)) is None else value, text
     ).strip()
 
 

@@ -40,11 +40,9 @@ class Step:
     report: Report
 
     def rewrite(self, regex: str, replacement: str, defaults: tuple[str, str] = ("", "")) -> tuple[str, str]:
-        pair = (
-            self.own.text(name, default=default) or self.own.required(name)
-            for name, default in zip((regex, replacement), defaults, strict=True)
-        )
-        return expressions.rewrite(*pair)
+        java = self.own.text(regex, default=defaults[0]) or self.own.required(regex)
+        text = self.own.template(replacement, own=expressions.compiled(java).groupindex)
+        return expressions.rewrite(java, text or defaults[1] or self.own.required(replacement))
 
     def route(self, regex: str, replacement: str, defaults: tuple[str, str] = ("", "")) -> tuple[str, str]:
         expression, template = self.rewrite(regex, replacement, defaults)

@@ -10,7 +10,7 @@ from bridge.config.connector.chain import Chain
 from bridge.config.connector.converters import Converter, converter
 from bridge.config.connector.drafts import Draft
 from bridge.config.connector.servers import Servers
-from bridge.config.connector.settings import Report, Settings, class_name
+from bridge.config.connector.settings import Report, Settings, address, class_name
 from bridge.config.connector.tables import Tables, patterns
 from bridge.config.connector.transforms import Step
 from bridge.config.fields import NAME_EXPRESSION
@@ -72,7 +72,8 @@ def translate(connector: Mapping[str, str], worker: Mapping[str, str]) -> Transl
         report.refused["provide.transaction.metadata"] = (
             "The transforms need several outputs, and each counts alone."
         )
-    snapshot = {"mode": _snapshot_mode(settings, report), "repair": "minimal"}
+    snapshot = {"mode": _snapshot_mode(settings, report), "repair": True}
+    _note_differences(settings, chain.drafts, report)
     has_snapshot = snapshot["mode"] == "initial"
     avro = [one for one in (value, key) if one.encoding == "avro"]
     # The value's registry serves both, and the key's settings count as read.
@@ -113,6 +114,20 @@ def _name(settings: Settings, report: Report) -> str:
             "This is a connector of Debezium 1. Records get the form of 3.6, which has more fields in the envelope."
         )
     return name
+
+
+def _note_differences(settings: Settings, drafts: list[Draft], report: Report) -> None:
+    """Records differ in these ways although the connector's file has no word of them."""
+    if not settings.flag("publish.via.partition.root"):
+        report.assumed["publish.via.partition.root"] = (
+            "No captured table is partitioned. Debezium gives each partition a topic. Here the table has one, "
+            "and the lists of tables and columns must name the table, not its partitions."
+        )
+    if any(draft.shape != "outbox" for draft in drafts):
+        report.assumed["snapshot.repair"] = (
+            "A table is published again when DDL changes its rows, as a new column's default or a dropped "
+            "partition does. Debezium sends nothing then: for that, set snapshot.repair = false."
+        )
 
 
 def _record_keys(settings: Settings, key: Converter, value: Converter, report: Report) -> dict[str, Any]:
@@ -176,7 +191,8 @@ def _side_topics(settings: Settings, name: str) -> dict[str, str]:
         )
         topics["heartbeat_topic"] = settings.text("topic.heartbeat.name", default=f"{prefix}.{name}")
     if settings.flag("provide.transaction.metadata"):
-        old = settings.text("transaction.topic").replace("${database.server.name}", name)
+        old = settings.template("transaction.topic", own=["database.server.name"])
+        old = old.replace("${database.server.name}", name)
         topics["transaction_topic"] = (
             old or f"{name}.{settings.text('topic.transaction', default='transaction')}"
         )
@@ -247,9 +263,10 @@ def _replication(settings: Settings, report: Report) -> tuple[str | None, dict[s
             f"The bridge reads pgoutput, so it cannot carry on from a slot of {plugin[:40]}. It starts afresh."
         )
         return None, postgres
-    postgres["publication"] = settings.text("publication.name", default="dbz_publication")
+    publication = address(settings.raw("publication.name"), "postgres.publication", report)
+    postgres["publication"] = publication or "dbz_publication"
     postgres["publication_optional"] = settings.text("publication.autocreate.mode").lower() != "disabled"
-    return settings.text("slot.name", default="debezium"), postgres
+    return address(settings.raw("slot.name"), "--from-slot", report) or "debezium", postgres
 
 
 def _snapshot_mode(settings: Settings, report: Report) -> str:

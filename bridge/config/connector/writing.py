@@ -8,7 +8,7 @@ from typing import Any
 import tomli_w
 from pydantic import BaseModel
 
-from bridge.config.connector.settings import Report
+from bridge.config.connector.settings import Report, shown
 from bridge.config.connector.translate import Translation
 from bridge.config.fields import is_secret_name
 from bridge.config.keys import sections
@@ -22,11 +22,11 @@ _HEADING = """\
 _COMMENTS = {
     "publication": "The connector's, which a handover needs. The bridge never alters it.",
     "partitions": "For the topics that the bridge creates.",
-    "repair": "With true, a new column's default or a dropped partition has the whole table published again.",
+    "repair": "A new column's default or a dropped partition has the whole table published again. false only marks it.",
     "table": "`isolate` and `dead_letter` keep one table or row from stopping the others. `stop` stops the bridge.",
 }
 # Written even at their defaults, because a reader looks for them.
-_ALWAYS = ("encoding", "mode", "partitions", "tables", "deletes", "table", "record")
+_ALWAYS = ("encoding", "mode", "partitions", "tables", "deletes", "repair", "table", "record")
 _HOOK = '''\
 """Does the work of the connector's settings that have no counterpart. docs/guides/hooks.md is the guide."""
 
@@ -77,9 +77,7 @@ def _toml(value: object) -> str:
 def hook_text(translation: Translation) -> str:
     lines = []
     for name, why in translation.report.refused.items():
-        # A hash's salt is part of its setting's name.
-        shown = re.sub(r"(?<=\.with\.salt\.).*", "(not copied)", name, flags=re.DOTALL)
-        lines += textwrap.wrap(_printable(f"{shown}: {why}"), 104, subsequent_indent="  ")
+        lines += textwrap.wrap(_printable(f"{shown(name)}: {why}"), 104, subsequent_indent="  ")
         own = translation.transforms.get(name)
         for key in own.names() if own else ():
             value = own.raw(key) if own else ""
@@ -91,15 +89,15 @@ def hook_text(translation: Translation) -> str:
 
 
 def refusals(report: Report) -> str:
-    return "\n".join(_printable(f"  {name}: {why}") for name, why in report.refused.items())
+    return "\n".join(_printable(f"  {shown(name)}: {why}") for name, why in report.refused.items())
 
 
 def report_text(report: Report) -> str:
     needless: dict[str, str] = {}
     for why in dict.fromkeys(report.needless.values()):
-        needless[", ".join(name for name, its in report.needless.items() if its == why)] = why
+        needless[", ".join(shown(name) for name, its in report.needless.items() if its == why)] = why
     parts = {
-        "Left to the hook": report.refused,
+        "Left to the hook": {shown(name): why for name, why in report.refused.items()},
         "Assumed": report.assumed,
         "No longer needed": needless,
         "To do or to check": report.to_do,
