@@ -13,7 +13,10 @@ _LOGIN = (
     "Check security.protocol, sasl.mechanism, sasl.username and kafka.sasl_password; "
     "with kafka.aws_iam, the IAM policy and the region."
 )
-_VALIDATION = "Check the topic's cleanup.policy, and any validation that the broker does."
+_VALIDATION = (
+    "Check the topic's cleanup.policy, since a compacted topic takes no record without a key, "
+    "and any validation that the broker does."
+)
 _TOO_OLD = "The brokers must have transactions, and topics the message format 2. Check the service's tier."
 _BROKER = re.compile(r"ssl://\[?([^/\]]+)\]?:(\d+)/")
 
@@ -50,7 +53,8 @@ _REMEDIES = {
     KafkaError._INVALID_DIFFERENT_RECORD: _VALIDATION,
     KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "Choose another compression.type in kafka.properties, or `none`.",
     KafkaError.INVALID_TIMESTAMP: (
-        "Correct this machine's clock, or widen the topic's message.timestamp.before.max.ms and "
+        "Correct this machine's clock, or the time that `outbox.timestamp_column` or a hook gives the record. "
+        "Or widen the topic's message.timestamp.before.max.ms and "
         "message.timestamp.after.max.ms."
     ),
     KafkaError.UNSUPPORTED_VERSION: _TOO_OLD,

@@ -153,7 +153,7 @@ def test_a_timestamp_that_the_topic_refuses_stops_the_bridge_by_name(make_bridge
     insert(bridge, *range(1, 200))
     with pytest.raises(SetupError, match="INVALID_TIMESTAMP") as refusal:
         bridge.catch_up()
-    assert "clock" in refusal.value.remedy
+    assert "clock" in refusal.value.remedy and "outbox.timestamp_column" in refusal.value.remedy
 
 
 @pytest.mark.parametrize(
