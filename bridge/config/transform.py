@@ -26,7 +26,9 @@ def load_hook(transform: str, folder: Path) -> Hook:
     module_name, _, name = transform.partition(":")
     try:
         module = importlib.import_module(_import_name(module_name, folder.absolute()))
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         raise _unloadable(transform, folder, error) from None
     hook = getattr(module, name, None)
     if not callable(hook):

@@ -211,7 +211,9 @@ class SchemaManager:
         if key and key[0]:
             # JSON or text. Confluent's framing starts with a zero.
             return key.decode(errors="replace")
-        if not key or schema is None or formats.schema_id_of(key) != state.key_schema_id:
+        # A hook's own key may start with a zero too.
+        is_framed = key and len(key) >= formats.HEADER.size
+        if not key or not is_framed or schema is None or formats.schema_id_of(key) != state.key_schema_id:
             return key and key.hex()
         return fastavro.schemaless_reader(io.BytesIO(key[formats.HEADER.size :]), schema, None)
 

@@ -104,6 +104,17 @@ def test_values_reach_a_hook_and_come_back_alike_from_snapshots_and_the_stream(b
     assert flat_rows(read(bridge, "copied.kinds")) == [plain | {"id": number} for number in (1, 2, 3)]
 
 
+def test_a_record_that_is_too_large_is_named_by_a_key_of_bytes(bridge):
+    (bridge.folder / "large.py").write_text(
+        "from bridge.hooks import Record\n"
+        "def hook(change): return Record(b'x' * 2**21, key=change.row['id'].to_bytes(4))"
+    )
+    bridge.configure(outputs=[output("large", transform="large:hook")], errors={"table": "stop"})
+    bridge.sql(ITEMS, "INSERT INTO items VALUES (7, 'a')")
+    with pytest.raises(DataError, match="items with the key 00000007 makes a record of"):
+        bridge.catch_up()
+
+
 def test_a_hook_that_raises_stops_the_bridge_or_sets_its_table_aside(bridge):
     (bridge.folder / "hooks.py").write_text(HOOKS)
     fussy = output("fussy", transform="hooks:fussy", tables=["items"])

@@ -71,6 +71,7 @@ def test_modules_beside_the_file_win_and_hide_nothing(tmp_path):
         ),
         ("mine:f", "import json\njson.loads('')", "JSONDecodeError at {}, line 2"),
         ("mine:f", "raise SystemExit(0)", "SystemExit at {}, line 1"),
+        ("mine:f", "import asyncio\nraise asyncio.CancelledError", "CancelledError at {}, line 2"),
         ("mine:f", "def f(key, value): pass", "function of one argument"),
         ("mine:f", "async def f(change): pass", "plain function"),
     ],

@@ -1,5 +1,6 @@
 """What becomes of a hook's results, in each encoding, and what is said of those that cannot be written."""
 
+import asyncio
 import json
 from decimal import Decimal
 
@@ -24,6 +25,10 @@ def hooked(monkeypatch):
         return Encoding("orders", KINDS, transform="shop:hook", **{"encoding": "json"} | keys)
 
     return make
+
+
+def cancelled(change):
+    raise asyncio.CancelledError
 
 
 def german(change):
@@ -113,6 +118,7 @@ def test_a_record_of_the_hook_s_own(hooked, encoding, value, written):
     [
         (lambda change: change.row["absent"], r"KeyError at .*test_results\.py, line \d+: 'absent'"),
         (lambda change: (1 / 0 for _ in "a"), r"ZeroDivisionError at .*test_results\.py, line \d+"),
+        (cancelled, r"CancelledError at .*test_results\.py, line \d+"),
         (lambda change: True, r"returned a bool.*change\.where"),
         (lambda change: change.replace(after={"id": 7}), "removed the column 'amount'"),
         (lambda change: change.map_column("amount", float), "takes a Decimal, not float"),

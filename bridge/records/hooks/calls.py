@@ -63,9 +63,9 @@ class HookCaller:
     ) -> list[Change | Record]:
         try:
             return call(self._hook, change)
-        except BadResult:
+        except (BadResult, KeyboardInterrupt):
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             cause, remedy = (
                 f"The hook {self._name} failed on {describe()}: {describe_failure(error)}.",
                 _REMEDY,
