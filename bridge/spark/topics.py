@@ -172,6 +172,11 @@ class Topics:
         """Raw records of several topics. Reading an offset that Kafka has dropped fails."""
         return self._read(spans, failOnDataLoss="true", includeHeaders="true")
 
+    def read_briefly(self, spans: Mapping[str, Mapping[int, Span]]) -> DataFrame:
+        """As `read`, for several topics. It gives up on records that are not there within seconds."""
+        patience = {"kafkaConsumer.pollTimeoutMs": str(int(min(self.timeout_seconds, 5) * 1000))}
+        return self._read(spans, failOnDataLoss="false", **patience)
+
     def _read(self, spans: Mapping[str, Mapping[int, Span]], **options: str) -> DataFrame:
         starts = {topic: {number: span.start for number, span in own.items()} for topic, own in spans.items()}
         ends = {topic: {number: span.end for number, span in own.items()} for topic, own in spans.items()}
@@ -222,7 +227,7 @@ def _manifest(topic: str, offset: int, framed: bytes | None) -> Manifest:
     except DataError as error:
         raise DataError(
             f"{topic}, partition 0, offset {offset}: {error.cause}",
-            f"{error.remedy} To go on past it: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
+            f"{error.remedy} To go on past it: `walbridge mirror --refill '*.*'`.",
         ) from None
     last, profile = record["last_transaction"], lead_of(record).profile
     all_ranges = tuple(Range(**one) for one in record["ranges"])

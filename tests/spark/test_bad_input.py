@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 from pyspark.sql import SparkSession
 from tenacity import Retrying, stop_after_delay, wait_fixed
 
@@ -16,12 +16,12 @@ from bridge.spark import get_cut, run_mirror
 from bridge.spark.mirror.ledger import open_ledger
 from bridge.spark.topics import Topics
 from tests.spark.support import mirrored, new_bridge, produce, source_rows, with_changed
-from tests.spark.verifying import follow_hint, verified
+from tests.spark.verifying import command, follow_hint, verified
 from tests.support.bridge import Bridge
 from tests.support.hints import Hint, refusal
 from tests.support.waiting import wait_for
 
-RELOAD = Hint("`walbridge mirror --reload {}`, then")
+REFILL = Hint("To fill it afresh and go on")
 
 
 @pytest.fixture
@@ -93,7 +93,8 @@ def test_foreign_and_lost_records_stop_it(spark: SparkSession, bridge: Bridge) -
     remedy = stops(spark, bridge, GapError, f"{topic}, partition 0, from offset {offsets[-1] + 1}")
 
     # The reload leaves the batch that stopped with nothing to do, and its number must not come again.
-    follow_hint(RELOAD, bridge, remedy, only="--reload")
+    assert REFILL.steps(remedy) == ["walbridge mirror --refill public.items"]
+    command(bridge, "mirror", "--reload", "public.items")
     with open_ledger(spark, bridge.config) as ledger:
         pass
     run_mirror(spark, bridge.config, until_caught_up=True)
@@ -137,7 +138,7 @@ def test_a_type_change_is_followed_and_lost_manifests_stop_it(spark: SparkSessio
     bridge.wait_until_caught_up()
     running.stop()
     follow_hint(
-        Hint("past it: `walbridge mirror --reload"),
+        Hint("past it: `walbridge mirror --refill"),
         bridge,
         stops(spark, bridge, DataError, "commits, partition 0"),
     )
@@ -175,3 +176,20 @@ def test_it_waits_for_a_commit_marker_and_passes_aborted_records(spark: SparkSes
         stops(spark, bridge, Fenced, "Another mirror job")
     with pytest.raises(ConfigError, match="native"):
         run_mirror(spark, with_changed(bridge.config, "format", profile="debezium"))
+
+    # For a while the bridge has no output that the mirror can read.
+    for skipped in (["t"], None):
+        bridge.configure(format={"skip_operations": skipped})
+        bridge.sql("UPDATE items SET size = size + 1")
+        bridge.catch_up()
+    stopped = stops(spark, bridge, ConfigError, "has stopped writing")
+    follow_hint(Hint("has stopped writing the native Avro"), bridge, stopped)
+    assert_caught_up(spark, bridge)
+
+    # A topic that was made again will never reach the offset, which is no outage to wait out.
+    bridge.sql("DELETE FROM items")
+    bridge.catch_up()
+    bridge.admin.delete_topics([topic])[topic].result()
+    bridge.admin.create_topics([NewTopic(topic, 1)])[topic].result()
+    with pytest.raises(GapError, match="has dropped records"):
+        run_mirror(spark, with_changed(bridge.config, "kafka", timeout_seconds=2), until_caught_up=True)

@@ -71,7 +71,7 @@ class Hint:
 def walbridge(bridge, command, environment=None):
     """A command line, in this process. Questions get a yes, and `run` and `mirror` end once they have caught up."""
     arguments = shlex.split(command)[1:]
-    endless = arguments in (["run"], ["mirror"])
+    endless = arguments in (["run"], ["mirror"]) or "--refill" in arguments
     arguments += ["--until-caught-up"] * endless + ["-c", str(bridge.config_file)]
     with mock.patch("bridge.monitoring.logs.configure_logging"), mock.patch("signal.signal"):
         result = CliRunner().invoke(app, arguments, input="y\n", env=environment, catch_exceptions=False)

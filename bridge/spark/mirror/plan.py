@@ -31,6 +31,11 @@ class TableWork:
     ends_whole: bool = False
     # The offsets of the manifests at which the bridge was reading the table, or had that to do.
     read_at: set[int] = field(default_factory=set)
+    # The batch drops the table, or its name.
+    drops: bool = False
+    # The table was renamed: its Iceberg table goes to the new name, or has come from the old one.
+    hands_over: bool = False
+    takes_over: bool = False
 
     @property
     def publishes(self) -> bool:
@@ -39,8 +44,7 @@ class TableWork:
 
 
 def reload_remedy(table: object) -> str:
-    name = shlex.quote(str(table))
-    return f"To fill it afresh: `walbridge mirror --reload {name}`, then `walbridge snapshot {name}`."
+    return f"To fill it afresh and go on: `walbridge mirror --refill {shlex.quote(str(table))}`."
 
 
 def set_aside_remedy(table: object) -> str:
@@ -102,6 +106,7 @@ def plan(
                 works[event.table] = TableWork(entries[event.table], None, inserts_are_new=True)
             by_topic[event.topic] = entries[event.table]
             _follow_announcement(works[event.table], event, manifest)
+            works[event.table].drops |= event.change == "dropped"
             if event.change == "snapshot_done":
                 works[event.table].read_at.add(manifest.offset)
             if event.change in ("added", "altered", "dropped"):
@@ -158,8 +163,7 @@ def _check(state: MirrorState, manifest: Manifest, commits: str) -> None:
     ):
         raise ConfigError(
             "The bridge has stopped writing the native Avro envelopes that the mirror reads.",
-            "Give the bridge such an output again. "
-            "Then run `walbridge mirror --reload '*.*'` and `walbridge snapshot '*.*'`.",
+            "Give the bridge such an output again. Then run `walbridge mirror --refill '*.*'`.",
         )
     if state.sequence is not None and manifest.sequence != state.sequence + 1:
         raise lost_manifests(
@@ -171,7 +175,7 @@ def _check(state: MirrorState, manifest: Manifest, commits: str) -> None:
 def lost_manifests(evidence: str) -> GapError:
     return GapError(
         f"Kafka no longer has the commit records that the mirror needs. {evidence}",
-        "To fill it afresh: `walbridge mirror --reload '*.*'`, then `walbridge snapshot '*.*'`.",
+        "To fill every table afresh: `walbridge mirror --refill '*.*'`.",
     )
 
 

@@ -85,11 +85,14 @@ def _wait_until_committed(entry: TableEntry, spans: dict[int, Span], topics: Top
         if not behind:
             return held
         if time.monotonic() > deadline:
+            written = topics.extent(entry.topic, "READ_UNCOMMITTED")
+            # The topic was made again, so waiting longer would only hold up the other tables.
+            if short := [at for at in behind if at not in written or written[at].end < spans[at].end]:
+                raise _dropped(entry, short[0], spans[short[0]].start)
             raise Unavailable(
                 f"{entry.topic}, partition {behind[0]}, is committed only up to offset "
                 f"{held[behind[0]].end}, and the mirror needs it up to {spans[behind[0]].end}.",
-                "An open transaction holds it back until it times out. If the topic was made again "
-                f"instead, the records are lost. {reload_remedy(entry.table)}",
+                "An open transaction holds it back until it times out.",
             )
         time.sleep(_POLL_SECONDS)
 
