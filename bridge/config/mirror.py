@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 
 from bridge.config.fields import (
     Address,
@@ -95,6 +95,12 @@ class Mirror(Section):
         repr=False,
         description="Passed to Spark's Java client, after what is translated from `kafka.properties`.",
     )
+
+    @model_validator(mode="after")
+    def _catalog_can_rename(self) -> "Mirror":
+        if self.follow_renames and (self.is_embedded or self.catalog_properties.get("type") == "hadoop"):
+            raise ValueError("`follow_renames` needs a catalog that can rename tables, which a folder cannot")
+        return self
 
     @property
     def is_embedded(self) -> bool:

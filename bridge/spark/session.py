@@ -89,6 +89,8 @@ def _local_settings(config: Config | None) -> dict[str, str]:
         "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
         # Each batch runs the same plans, so their compiled code is worth keeping.
         "spark.sql.codegen.cache.maxEntries": "2000",
+        # Spark keeps a consumer for each Kafka partition, and making one costs more than a small batch.
+        "spark.kafka.consumer.cache.capacity": "1000",
         "spark.sql.artifact.isolation.enabled": "false",
         "spark.sql.catalogImplementation": "in-memory",
     }

@@ -10,6 +10,7 @@ import pytest
 from bridge.errors import SetupError
 from bridge.spark import get_cut, run_mirror
 from bridge.spark.mirror import job, ledger
+from bridge.spark.mirror.direct import writer
 from tests.spark.lakes import rest_catalog
 from tests.spark.support import mirrored, new_bridge, source_rows
 
@@ -91,8 +92,11 @@ def at_its_moment(spark, bridge):
     return mirrored(spark.sql(f"SELECT * FROM {cut.iceberg_name('t')} TIMESTAMP AS OF {moment}"))
 
 
-def test_commits_that_land_late_add_no_row_twice(spark, bridge, catalog, monkeypatch):
-    bridge.sql("INSERT INTO t VALUES (3)")
+@pytest.mark.parametrize("most_records", [100, -1], ids=["direct", "sql"])
+def test_commits_that_land_late_add_no_row_twice(spark, bridge, catalog, monkeypatch, most_records):
+    monkeypatch.setattr(writer, "_MOST_RECORDS", most_records)
+    catalog.kinds.clear()
+    bridge.sql("INSERT INTO t SELECT max(id) + 10 FROM t")
     bridge.catch_up()
     causes, begin = [], ledger.Ledger.begin
 

@@ -208,7 +208,8 @@ def test_upkeep_compacts_and_spares_only_named_cuts(spark: SparkSession, story: 
     bridge, (first, middle, last) = story.bridge, story.rounds
     keep_cut(middle.cut, "audit")
     docs = last.cut.iceberg_name("docs")
-    files = spark.table(f"{docs}.files").count()
+    odd = last.cut.iceberg_name(ODD)
+    assert spark.table(f"{odd}.data_files").count() > 1
 
     run_mirror(
         spark,
@@ -216,7 +217,7 @@ def test_upkeep_compacts_and_spares_only_named_cuts(spark: SparkSession, story: 
         until_caught_up=True,
     )
 
-    assert spark.table(f"{docs}.files").count() < files
+    assert spark.table(f"{odd}.data_files").count() == 1
     assert spark.table(f"{docs}.snapshots").count() == 2
     assert mirrored(get_cut(spark, bridge.config).table("docs")) == last.expected["docs"]
     assert mirrored(spark.sql(f"SELECT * FROM {docs} VERSION AS OF 'audit'")) == middle.expected["docs"]

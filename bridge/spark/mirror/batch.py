@@ -5,6 +5,7 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import structlog
@@ -13,7 +14,8 @@ from bridge.config import Config
 from bridge.config.patterns import PatternSet
 from bridge.errors import BridgeError, ConfigError, Fenced, LoginRefused, SetupError, Unavailable
 from bridge.kafka.registry import Registry
-from bridge.spark.mirror import branches, next_columns
+from bridge.spark.mirror import branches, next_columns, renames
+from bridge.spark.mirror.direct.writer import Candidate, DirectWriter
 from bridge.spark.mirror.ledger import Ledger
 from bridge.spark.mirror.plan import TableWork, set_aside_remedy
 from bridge.spark.mirror.staging import ChangeSummary
@@ -41,28 +43,57 @@ class BatchWriter:
         self._history = PatternSet(config.mirror.history, 2)
         self._insert_only = PatternSet(config.postgres.insert_only, 2)
         self._settings = config.mirror.model_dump_json(include={"layout", "write_mode", "format_version"})
-        schema_of = functools.cache(registry.schema)
+        self._follows_renames = config.mirror.follow_renames
         spark = ledger.lake.spark
-        self.version_of = functools.cache(lambda at: SchemaVersion.parse(spark, at, schema_of(at)))
+        self.version_of = functools.cache(lambda at: SchemaVersion.parse(spark, at, registry.schema(at)))
+        self._direct = DirectWriter(ledger, topics, self.version_of)
 
     def has_work(self, work: TableWork) -> bool:
-        return self._has_changes(work) or work.publishes
+        return self._has_changes(work) or work.publishes or (work.drops and self._follows_renames)
 
     def write(self, state: MirrorState, works: Sequence[TableWork]) -> list[ChangeSummary]:
         """Updates the entries of `works`, which are those of `state`."""
-        changed = [work for work in works if self._has_changes(work)]
-        for work in changed:
+        for work in works:
             # Where deletes are not captured, a key can be inserted twice.
             work.inserts_are_new &= not self._insert_only.matches(*work.entry.table)
             # And it may be there as a deleted row.
             work.inserts_are_new &= self._layouts.of(work.entry.table).mode == "current"
-        found = _each(lambda work: self._isolated(self._write_by_sql, state, work), changed)
+        if self._follows_renames:
+            works = self._follow_renames(state, works)
+        changed = [work for work in works if self._has_changes(work)]
+        written = self._direct.write(state.batch, list(filter(None, map(self._candidate, changed))))
+        rest = [work for work in changed if work.entry.table not in written]
+        found = _each(lambda work: self._isolated(self._write_by_sql, state, work), rest)
         for work in changed:
             if not work.entry.waiting:
                 work.entry.defined, work.entry.set_aside = self._definition(work.entry), ""
                 work.entry.layout = self._layouts.digest(work.entry.table)
         _each(lambda work: self._isolated(self._publish, state, work), [x for x in works if x.publishes])
-        return list(filter(None, found))
+        return [*written.values(), *filter(None, found)]
+
+    def _follow_renames(self, state: MirrorState, works: Sequence[TableWork]) -> list[TableWork]:
+        """Returns the works that are left."""
+        left = list(works)
+        for rename in renames.renames_in(list(filter(self._is_current, works)), self.version_of):
+            old = rename.old
+            if old.entry.history and self._has_changes(old) and not rename.has_begun(self._ledger.lake):
+                # The history ends with the old name's last changes. The mirror gets them from the snapshot.
+                last = replace(old, entry=copy.deepcopy(old.entry), hands_over=True)
+                self._isolated(self._write_by_sql, state, last)
+            if renames.follow(self._ledger, state, rename):
+                left.remove(old)
+        return left
+
+    def _candidate(self, work: TableWork) -> Candidate | None:
+        """None if the table has another mode, or may have to be given its layout, which is Spark SQL's work."""
+        entry, layout = work.entry, self._layouts.digest(work.entry.table)
+        redefine = bool(work.events) or entry.defined != self._definition(entry)
+        if not self._is_current(work) or entry.layout != layout or (layout and redefine):
+            return None
+        return Candidate(work, self._keeps_history(entry), redefine)
+
+    def _is_current(self, work: TableWork) -> bool:
+        return work.entry.mode == self._layouts.of(work.entry.table).mode == "current"
 
     def _has_changes(self, work: TableWork) -> bool:
         entry = work.entry

@@ -21,10 +21,8 @@ class Draft:
         self._base = None if base is None else base.snapshotId()
         self._branch = DRAFT + uuid.uuid4().hex[:12]
         self.name = f"{target}.branch_{self._branch}"
+        remove_drafts(table)
         refs = table.manageSnapshots()
-        for name in table.refs():
-            if name.startswith(DRAFT):
-                refs.removeBranch(name)
         if base is None:
             refs.createBranch(self._branch)
         else:
@@ -35,6 +33,12 @@ class Draft:
         """Replaces `branch`, and returns its snapshot. What others have committed there since `base` is dropped."""
         summary = {} if self._base is None else {BASE: str(self._base)}
         return _move(self._table, self._branch, branch, batch, summary, alter)
+
+
+def remove_drafts(table: Any) -> None:
+    """Those that failed attempts left. A branch would keep its snapshots from expiring."""
+    for name in [name for name in table.refs() if name.startswith(DRAFT)]:
+        table.manageSnapshots().removeBranch(name).commit()
 
 
 def publish(table: Any, batch: int, alter: Callable[[Any], None]) -> int:

@@ -14,7 +14,7 @@ from bridge.lsn import parse_lsn
 from bridge.spark.mirror.lake import Lake
 from bridge.spark.mirror.next_columns import as_finished
 from bridge.spark.mirror.state import MirrorState, TableEntry
-from bridge.spark.mirror.stored import KEPT, decode_kept_cuts, decode_state
+from bridge.spark.mirror.stored import KEPT, decode_kept_cuts, decode_state, with_present_names
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.tables.lookup import find_table
 from bridge.tables.schema import TableName
@@ -97,8 +97,9 @@ def get_cut(
             if not all(entry.complete for entry in wanted or live.values()) or not live:
                 held = [f.map_contains_key("snapshots", str(entry.table)) for entry in wanted]
                 state = _last(cuts.where(f.array_min(f.array(*held)) if held else f.col("complete")))
-    if state is None:
-        raise _no_cut(newest, before)
+        if state is None:
+            raise _no_cut(newest, before)
+        state = with_present_names(state, ledger.properties())
     live = _live(state)
     return Cut(
         id=state.cut,

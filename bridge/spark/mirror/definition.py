@@ -137,10 +137,14 @@ class TableDefinition:
 
 def _forms(name: str, kind: DataType) -> set[str]:
     """Each spelling under which Spark, Iceberg or Parquet could take the column for another."""
-    in_parquet = re.sub(r"\W", lambda found: f"_x{ord(found[0]):X}", re.sub(r"^(?=\d)", "_", name))
     inner = {"array": ["element"], "map": ["key", "value"]}.get(kind.typeName(), [])
     inner = kind.names if isinstance(kind, StructType) else inner
-    return {form.casefold() for form in (name, in_parquet, *(f"{name}.{part}" for part in inner))}
+    return {form.casefold() for form in (name, parquet_name(name), *(f"{name}.{part}" for part in inner))}
+
+
+def parquet_name(name: str) -> str:
+    """As Iceberg spells a column in a data file."""
+    return re.sub(r"\W", lambda found: f"_x{ord(found[0]):X}", re.sub(r"^(?=\d)", "_", name))
 
 
 def define(lake: Lake, target: str, wanted: TableDefinition, *, reset: bool) -> tuple[Any, TableDefinition]:

@@ -17,12 +17,12 @@ from bridge.kafka.registry import Registry
 from bridge.lsn import format_lsn
 from bridge.monitoring.mirror_site import serving_mirror
 from bridge.monitoring.mirror_stats import MirrorStats
-from bridge.spark.mirror import upkeep
 from bridge.spark.mirror.batch import BatchWriter
 from bridge.spark.mirror.ledger import Ledger, open_ledger
 from bridge.spark.mirror.plan import batches, lost_manifests, plan, update_completeness
 from bridge.spark.mirror.progress import Progress
 from bridge.spark.mirror.state import MirrorState
+from bridge.spark.mirror.upkeep import Upkeep
 from bridge.spark.session import ConfigSource, as_config, explained
 from bridge.spark.topics import Manifest, Topics, manifests_in
 
@@ -101,6 +101,7 @@ class _Job:
         self.stop = stop
         self.spark = ledger.lake.spark
         self.writer = BatchWriter(config, ledger, topics, registry)
+        self.upkeep = Upkeep(ledger, self.writer.version_of, config.mirror)
         # May be ahead of the ledger's state, because manifests that change nothing get no cut.
         self.state = ledger.state
         self.saved_at = time.monotonic()
@@ -119,10 +120,16 @@ class _Job:
             )
         if (end := self.ledger.pending_end()) is not None:
             self._repeat(end)
-        self._stream(until_caught_up)
-        if self.state is not self.ledger.state:
-            self._publish(self.state)
-        self._upkeep_if_due()
+        try:
+            self._stream(until_caught_up)
+            if self.state is not self.ledger.state:
+                self._publish(self.state)
+            if not self.stop.is_set():
+                self.upkeep.finish()
+                self._upkeep_if_due()
+                self.upkeep.finish()
+        finally:
+            self.upkeep.finish(early=True)
 
     def _repeat(self, end: int) -> None:
         """Redoes the batch that a crash interrupted. Some tables may have it, so it must end where it did."""
@@ -224,9 +231,9 @@ class _Job:
         self.saved_at = time.monotonic()
 
     def _upkeep_if_due(self) -> None:
-        if self.state.cut and upkeep.is_due(self.ledger, self.settings.upkeep_minutes):
+        if self.state.cut and self.upkeep.is_due():
             self.ledger.state = self.state
-            upkeep.upkeep(self.ledger, self.writer.version_of, self.settings.keep_cuts_hours)
+            self.upkeep.run()
             self.state = self.ledger.state
 
 

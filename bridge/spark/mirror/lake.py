@@ -14,6 +14,7 @@ from bridge.spark.mirror.stored import OWNER
 from bridge.spark.session import java_class, jvm
 from bridge.spark.sql import quoted
 
+_MERGE_MANIFESTS = "commit.manifest.min-count-to-merge"
 TABLE_PROPERTIES = {
     # Position deletes, which every engine reads.
     "format-version": "2",
@@ -23,6 +24,8 @@ TABLE_PROPERTIES = {
     # Small row groups let a merge skip most of a file by its key bounds.
     "write.parquet.row-group-size-bytes": str(16 << 20),
     "write.target-file-size-bytes": str(128 << 20),
+    # The direct writer reads every manifest for each batch.
+    _MERGE_MANIFESTS: "8",
     "write.metadata.delete-after-commit.enabled": "true",
     "write.metadata.previous-versions-max": "20",
 }
@@ -73,9 +76,16 @@ class Lake:
         self.spark.sql(f"CREATE TABLE {self.name(table)} ({columns}) USING iceberg TBLPROPERTIES ({pairs})")
         return self.load(table)
 
+    def rename(self, table: str, name: str) -> None:
+        self.spark.sql(f"CREATE NAMESPACE IF NOT EXISTS {self.name(name.partition('.')[0])}")
+        # Spark would take a catalog in the new name for a namespace.
+        self.spark.sql(f"ALTER TABLE {self.name(table)} RENAME TO {'.'.join(map(quoted, name.split('.')))}")
+
     def apply_settings(self, table: Any) -> None:
         """Gives a mirror or history table the chosen write mode and format. A format is never taken back."""
         wanted = {"write.merge.mode": self._merge_mode}
+        if not table.properties().containsKey(_MERGE_MANIFESTS):
+            wanted[_MERGE_MANIFESTS] = TABLE_PROPERTIES[_MERGE_MANIFESTS]
         if self._format_version > table.operations().current().formatVersion():
             wanted["format-version"] = str(self._format_version)
         if changed := {key: value for key, value in wanted.items() if table.properties().get(key) != value}:

@@ -50,6 +50,8 @@ PENDING = "walbridge.pending"
 LAST_UPKEEP = "walbridge.upkeep-at"
 # Followed by a cut's name. The value is the cut's number.
 KEPT = "walbridge.kept."
+# Followed by a batch, a dot, and the name that an Iceberg table had before it. The value is the new name.
+RENAMED = "walbridge.renamed."
 
 CUT_COLUMNS = (
     "cut bigint, as_of timestamp, commit_lsn bigint, commit_time timestamp, end_lsn bigint, "
@@ -183,6 +185,21 @@ def decode_column_numbers(properties: Mapping[str, str]) -> dict[int, int]:
 def decode_kept_cuts(properties: Mapping[str, str]) -> dict[str, int]:
     """The number of each named cut."""
     return {key.removeprefix(KEPT): int(properties[key]) for key in properties if key.startswith(KEPT)}
+
+
+def encode_rename(batch: int, old: str, new: str) -> tuple[str, str]:
+    """A property's name and value."""
+    return f"{RENAMED}{batch}.{old}", new
+
+
+def with_present_names(state: MirrorState, properties: Mapping[str, str]) -> MirrorState:
+    """Changes an earlier cut to name its Iceberg tables as they are named now."""
+    keys = ((key, *key.removeprefix(RENAMED).split(".", 1)) for key in properties if key.startswith(RENAMED))
+    for batch, old, new in sorted((int(batch), old, properties[key]) for key, batch, old in keys):
+        for entry in state.entries:
+            if entry.target == old and state.batch < batch:
+                entry.target, entry.history = new, entry.history and new + entry.history.removeprefix(old)
+    return state
 
 
 def _store_entry(entry: TableEntry) -> _Entry:

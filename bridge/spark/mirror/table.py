@@ -58,8 +58,9 @@ class TableBatch:
                 entry.history = None
             mode = self.ledger.lake.layouts.of(entry.table).mode
             if (entry.mode, mode) == ("current", "current"):
-                if not entry.waiting:
-                    self._write_mirror(epochs[-1], live, replace=last is not None or len(epochs) > 1)
+                if not (entry.waiting or self.work.hands_over):
+                    replaces = last is not None or len(epochs) > 1 or self.work.takes_over
+                    self._write_mirror(epochs[-1], live, replace=replaces)
             # A table that begins to wait keeps the changes that came before.
             elif not entry.waiting or not (resumes or mode == "current"):
                 self._write_in_mode(list(self._stretches(epochs, changes, truncates, resumes)), resumes)
