@@ -145,6 +145,8 @@ def test_soft_deletes(spark, make_bridge):
     assert rows(cut.table("notes"), *shown) == [(1, 10, 3000, False), (2, 20, 1, True), (3, 30, 1, False)]
     assert not iceberg(cut, "notes").schema().identifierFieldIds()
 
+    # This merge reads the table that it writes, as those of a history do.
+    bridge.configure(mirror={"write_mode": "copy_on_write"})
     cut = mirror(
         spark,
         bridge,

@@ -41,6 +41,7 @@ class Lake:
         self.namespace = config.mirror.namespace or plain(config.name)
         self.cuts = f"{self.namespace}.cuts"
         self.layouts = TableLayouts(config.mirror)
+        self.copies_on_write = config.mirror.write_mode == "copy_on_write"
         self._bridge = config.name
         self._format_version = config.mirror.format_version
         self._merge_mode = config.mirror.write_mode.replace("_", "-")

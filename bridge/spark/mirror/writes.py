@@ -195,6 +195,9 @@ class TableWriter:
         view = f"walbridge_{uuid.uuid4().hex}"
         names = ", ".join(quoted(column.name) for column in self.definition.all)
         values = ", ".join(f"s.{column.slot}" for column in self.definition.all)
+        if self.lake.copies_on_write:
+            # Such a merge runs its source twice, and Spark 4.1 cannot plan it if that reads a table through a view.
+            source = source.localCheckpoint()
         source.createTempView(view)
         try:
             spark.sql(
@@ -203,6 +206,8 @@ class TableWriter:
             )
         finally:
             spark.catalog.dropTempView(view)
+            if self.lake.copies_on_write:
+                source._jdf.logicalPlan().rdd().unpersist(False)
 
 
 def _held(column: Column) -> str:
