@@ -1,13 +1,16 @@
 """`walbridge init`, `rebuild` and `drop`."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from bridge.cli.options import DEFAULT_CONFIG, ConfigFile, configure
 from bridge.errors import BridgeError, ConfigError
 from bridge.lsn import parse_lsn
+
+if TYPE_CHECKING:
+    from bridge.config import Config
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 
@@ -62,6 +65,9 @@ def init(
 def rebuild(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
     """Start afresh after a lost slot, topic or registry: a new slot, and a snapshot of every table."""
     config = configure(config_file)
+    shortfalls = _what_a_rebuild_leaves(config)
+    for output, shortfall in shortfalls.items():
+        print(f"warning: The output {output} {shortfall}", file=sys.stderr)
     _confirm(f"Replace the slot {config.slot}, and truncate and refill every topic of {config.name}?", yes)
 
     from bridge.runtime import admin
@@ -73,7 +79,26 @@ def rebuild(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:
     left = [state for _, state in sorted(admin.prepared_state(config)[1].items()) if state.incomplete]
     for state in left:
         print(f"{state.table} is incomplete: {state.incomplete}")
-    print(f"The {'other ' * bool(left)}topics of {config.name} are complete again. Start `walbridge run`.")
+    if shortfalls:
+        print(f"These outputs may still differ from the source, as said above: {', '.join(shortfalls)}.")
+    other = "other " * bool(left or shortfalls)
+    print(f"The {other}topics of {config.name} are complete again. Start `walbridge run`.")
+
+
+def _what_a_rebuild_leaves(config: "Config") -> dict[str, str]:
+    """By output, for those that a truncate record and a snapshot cannot make whole."""
+    shortfalls = {}
+    for output in config.all_outputs:
+        if output.shape == "outbox":
+            shortfalls[output.name] = (
+                "is an outbox, and its events that are not yet in Kafka will be lost for good. "
+                "If the bridge can still run, pause the application and let the bridge catch up first."
+            )
+        elif output.shape == "flat" or "t" in output.skip_operations:
+            shortfalls[output.name] = (
+                "has no truncate record, so its consumers will keep any row whose delete is not yet in Kafka."
+            )
+    return shortfalls
 
 
 def drop(config_file: ConfigFile = DEFAULT_CONFIG, yes: Yes = False) -> None:

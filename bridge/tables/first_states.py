@@ -6,6 +6,7 @@ from dataclasses import replace
 from bridge.tables import amendments
 from bridge.tables.lifecycle import Status
 from bridge.tables.ports import Destinations
+from bridge.tables.repairs import events_lost
 from bridge.tables.schema import TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import SnapshotProgress, TableState
@@ -39,7 +40,11 @@ def begin_anew(
         known = store.states.get(name, TableState(layout.schema))
         state = destinations.settle(_forgotten(known), layout)
         if not selection.outputs.takes_snapshots(name):
-            state = state.becoming(Status.STREAMING)
+            if name in earlier and selection.outputs.is_outbox(name):
+                why = events_lost(name, "it was given a new slot")
+                state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress())
+            else:
+                state = state.becoming(Status.STREAMING)
         elif (fill or name in earlier) and not selection.skips_first_snapshot(name):
             progress = SnapshotProgress(reset=name in earlier or destinations.has_records(name))
             state = state.becoming(Status.FIRST_SNAPSHOT, "the first snapshot is not done", progress)

@@ -1,5 +1,6 @@
 """Marks a table incomplete, and follows the snapshot that makes it whole again."""
 
+import shlex
 from dataclasses import replace
 
 from bridge.config import Config
@@ -15,6 +16,14 @@ from bridge.tables.state import Fill, SnapshotProgress, TableState
 from bridge.tables.store import TableStore
 
 
+def events_lost(name: TableName, cause: str) -> str:
+    """Why an outbox is incomplete. No snapshot mends that, so only a person can say that it is over."""
+    return (
+        f"{cause}, so events may be lost. Have the application send those again. "
+        f"Then `walbridge snapshot {shlex.quote(str(name))}` clears this mark, and publishes nothing"
+    )
+
+
 class Repairs:
     """The steps of the lifecycle between streaming, incomplete and being read."""
 
@@ -27,8 +36,8 @@ class Repairs:
     def mark_incomplete(self, name: TableName, found: Drift, *, is_loss: bool = False) -> None:
         """`is_loss` says that changes may have been missed, which concerns an outbox too."""
         if not self._selection.outputs.takes_snapshots(name):
-            if is_loss and self._selection.outputs.is_outbox(name):
-                self.want_snapshot(name, found.reason, SnapshotProgress(), now=False)
+            if (is_loss or found.is_late) and self._selection.outputs.is_outbox(name):
+                self.want_snapshot(name, events_lost(name, found.reason), SnapshotProgress(), now=False)
             return
         # A partition that was enrolled late is our own delay, and no repair.
         wanted = self._snapshot.repair or (

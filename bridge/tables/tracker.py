@@ -14,7 +14,7 @@ from bridge.tables.isolation import Isolation
 from bridge.tables.lifecycle import Status
 from bridge.tables.partitions import has_children
 from bridge.tables.ports import Definitions, Destinations, EventPosition, Truncates
-from bridge.tables.repairs import Repairs
+from bridge.tables.repairs import Repairs, events_lost
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import SnapshotProgress, TableState
@@ -163,7 +163,14 @@ class TableTracker:
         schema = layout.schema
         state = self._destinations.settle(old, replace(layout, schema=self.selection.lasting(schema)))
         state = replace(state, unfilled=()).becoming(Status.STREAMING)
-        if (by_trigger and is_empty(schema)) or not self.selection.outputs.takes_snapshots(schema.table):
+        outputs = self.selection.outputs
+        if not outputs.takes_snapshots(schema.table):
+            # Only the trigger captures a table that was made again from its first row.
+            has_gap = old.was_published and (old.schema.id == schema.id or not by_trigger)
+            if has_gap and outputs.is_outbox(schema.table):
+                why = events_lost(schema.table, "it was not captured for a while")
+                state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress())
+        elif by_trigger and is_empty(schema):
             pass
         elif not self.selection.skips_first_snapshot(schema.table):
             now = self._snapshot.repair or self._snapshot.mode == "initial"

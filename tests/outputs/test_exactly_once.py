@@ -8,6 +8,7 @@ from bridge.errors import DataError
 from bridge.runtime import admin
 from tests.faults.support import kill_at
 from tests.outputs.support import ITEMS, OUTBOX, emit, event_ids, operations, outbox, output, read
+from tests.support.hints import Hint
 
 _SECOND_AVRO = output("avro", encoding="avro", profile="debezium", tables=["items"])
 _FLAT = output("flat", shape="flat", tables=["items"], flat={"deletes": "rewrite", "add_fields": ["op"]})
@@ -63,6 +64,34 @@ def test_no_snapshot_or_repair_publishes_an_event_again(bridge):
     with pytest.raises(DataError, match="no topic"):
         bridge.catch_up()
     assert bridge.table_status("outbox")["state"] == "streaming"
+
+
+def test_an_outbox_that_may_have_lost_events_is_marked(make_bridge):
+    bridge = make_bridge("pgoutput", format={"exclude_tables": ["outbox"]}, outputs=[_FLAT, outbox()])
+    bridge.sql(ITEMS, OUTBOX)
+    bridge.catch_up()
+    assert bridge.table_status("outbox")["state"] == "streaming"
+    bridge.sql(emit(1))
+    done = bridge.cli("rebuild", "--yes")
+    assert "lost for good" in done.stderr and "The output flat has no truncate record" in done.stderr
+    assert "public.outbox is incomplete" in done.stdout and "The other topics" in done.stdout
+
+    bridge.sql("INSERT INTO outbox VALUES (2, 'order', 'k', 'kept')")
+    bridge.start()
+    Hint("clears this mark").follow(bridge, bridge.table_status("outbox")["incomplete"])
+    assert bridge.table_status("outbox")["state"] == "streaming"
+    assert event_ids(bridge) == [2]
+
+    # A table with no key is refused, and an event of that time is missed too.
+    bridge.sql(
+        "ALTER TABLE outbox DROP CONSTRAINT outbox_pkey",
+        "INSERT INTO outbox VALUES (3, 'order', 'k', 'missed')",
+        "ALTER TABLE outbox ADD PRIMARY KEY (id)",
+        emit(4),
+    )
+    bridge.wait_until_caught_up()
+    assert "not captured for a while" in bridge.table_status("outbox")["incomplete"]
+    assert event_ids(bridge) == [2, 4]
 
 
 def test_logical_messages_reach_the_outputs_that_want_them(make_bridge):
