@@ -266,6 +266,7 @@ class Capture:
         try:
             with connection.transaction():
                 for publication, name in wrong:
+                    self._lock_without_waiting(sql.Identifier(*name))
                     connection.execute(
                         sql.SQL("ALTER PUBLICATION {} {} TABLE ONLY {}").format(
                             sql.Identifier(publication),
@@ -277,6 +278,13 @@ class Capture:
             # Someone else's table. Its schema says that it is not published, and the refusal has the SQL.
             return False
         return bool(wrong)
+
+    def _lock_without_waiting(self, table: sql.Identifier) -> None:
+        """To wait here, holding a reader's lock, would make PostgreSQL fail the application's DDL as deadlocked."""
+        statement = sql.SQL("LOCK TABLE ONLY {} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT").format(table)
+        # An owner may have revoked its own right to write, and can still publish the table.
+        with suppress(psycopg.errors.InsufficientPrivilege), self._connection.transaction():
+            self._connection.execute(statement)
 
     def _setting(self, name: str) -> str | None:
         with explained():

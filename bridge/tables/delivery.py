@@ -1,6 +1,6 @@
 """What must stay true for PostgreSQL to send a relation's changes, and whether it has between two looks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bridge.tables.schema import TableSchema
@@ -48,6 +48,15 @@ def deliveries_for(schema: TableSchema, known: tuple[Delivery, ...]) -> tuple[De
         for part in schema.partitions
         if part.id in by_id or part.memberships
     )
+
+
+def with_last_memberships(schema: TableSchema, known: tuple[Delivery, ...]) -> TableSchema:
+    """For a table under a new name: a rename does not report the relations that it leaves unlocked."""
+    last = {one.id: one.memberships for one in known}
+    parts = (
+        replace(part, memberships=part.memberships or last.get(part.id, ())) for part in schema.partitions
+    )
+    return replace(schema, partitions=tuple(parts))
 
 
 def triggers_lapsed(before: str, audit: Audit) -> bool:

@@ -8,6 +8,7 @@ from bridge.errors import BridgeError
 from bridge.tables import amendments
 from bridge.tables.bounds import RemovedPartition
 from bridge.tables.comparing import outline, relation_ids, republished, structure
+from bridge.tables.delivery import with_last_memberships
 from bridge.tables.drift import Drift, drift, is_empty, rewritten_key, widest
 from bridge.tables.error_policy import ErrorPolicy
 from bridge.tables.isolation import Isolation
@@ -83,6 +84,8 @@ class TableTracker:
             # The table had another name, or was a table of its own before it became a partition.
             owner = self.owner_of(relation_id)
             if owner and owner.schema.id == relation_id and owner.table != schema.table:
+                if relation_id == schema.id:
+                    schema = with_last_memberships(schema, owner.deliveries)
                 self.store.drop(owner.table)
             elif owner and has_children(owner.schema) and owner.schema.id not in (schema.id, relation_id):
                 # It no longer inherits from that table.

@@ -253,3 +253,28 @@ def test_dropping_one_of_two_bridges_with_like_names(make_bridge, plugin):
     one.sql("INSERT INTO t VALUES (1); INSERT INTO log VALUES (1)")
     one.catch_up()
     assert operations(one, "t") == operations(one, "log") == "c"
+
+
+@pytest.mark.parametrize("partitioning", ["", "PARTITION BY LIST (id)"])
+def test_a_migration_takes_a_stronger_lock_while_the_bridge_enrols_its_table(bridge, partitioning):
+    """PostgreSQL fails the newcomer at once if it meets a waiter that holds a weaker lock on the same table."""
+    bridge.configure(postgres={"exclude_tables": ["t"], "catalog_poll_seconds": 0.1})
+    bridge.sql(f"CREATE TABLE t (id int PRIMARY KEY) {partitioning}")
+    if partitioning:
+        bridge.sql("CREATE TABLE t_rest PARTITION OF t DEFAULT")
+    bridge.catch_up()
+    with bridge.connect() as migration, bridge.connect() as observer:
+        migration.execute("BEGIN; LOCK t IN SHARE MODE")
+        bridge.configure(postgres={"exclude_tables": None})
+        running = bridge.spawn("run")
+        holds_and_waits = """
+            SELECT FROM pg_locks waiting JOIN pg_locks held USING (pid, database, relation)
+            WHERE held.granted AND NOT waiting.granted"""
+        running.wait_for_phase("streaming")
+        for _ in range(100):
+            assert observer.execute(holds_and_waits).fetchall() == []
+            migration.execute("SAVEPOINT s; LOCK t; ROLLBACK TO s; SELECT pg_sleep(0.01)")
+        migration.execute("INSERT INTO t VALUES (1); COMMIT")
+    wait_for(lambda: [one["state"] for one in bridge.status()["tables"]] == ["streaming"], "the table")
+    bridge.wait_until_caught_up()
+    bridge.assert_replica_equals_source("t")

@@ -1,5 +1,47 @@
 -- What a bridge calls. Its role is granted these, and walbridge.send.
 
+-- Takes the strongest lock that enrolling will need on each relation, before any weaker one. PostgreSQL fails a
+-- statement as deadlocked, at once, if it asks for a lock on a table where a waiter already holds another.
+CREATE OR REPLACE FUNCTION walbridge.lock_for_enrolment(bridge walbridge.bridge, root oid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := walbridge.wanted(bridge, root);
+    relation oid;
+    class record;
+    target name;
+    mode text;
+BEGIN
+    FOREACH relation IN ARRAY ARRAY[root] || array_remove(walbridge.family(root), root) LOOP
+        SELECT relkind, relpersistence, relreplident INTO class FROM pg_class WHERE oid = relation;
+        mode := NULL;
+        IF relation = root AND class.relkind = 'p' THEN
+            -- ATTACH PARTITION goes past a reader's lock.
+            mode := 'SHARE UPDATE EXCLUSIVE';
+        ELSIF class.relkind IS DISTINCT FROM 'r' OR walbridge.root_for(bridge, relation) <> root THEN
+            CONTINUE;
+        ELSIF to_regproc(walbridge.loan_name(relation)) IS NOT NULL THEN
+            mode := 'ACCESS EXCLUSIVE';
+        ELSIF bridge.manages_feeds THEN
+            target := walbridge.feed_for(bridge.feeds, wanted, class.relpersistence,
+                                         walbridge.has_identity(bridge, relation, class.relreplident));
+            IF bridge.plugin = 'pgoutput' THEN
+                SELECT 'SHARE UPDATE EXCLUSIVE' INTO mode FROM unnest(bridge.feeds) feed
+                WHERE walbridge.is_member(bridge, feed, relation) <> (feed IS NOT DISTINCT FROM target);
+            ELSIF target IS NOT NULL AND (NOT walbridge.is_member(bridge, target, relation) OR EXISTS (
+                SELECT FROM pg_trigger WHERE tgrelid = relation AND tgenabled = 'O' AND starts_with(tgname, 'queue_truncate')
+            )) THEN
+                mode := 'SHARE ROW EXCLUSIVE';
+            END IF;
+        END IF;
+        CONTINUE WHEN mode IS NULL;
+        BEGIN
+            EXECUTE format('LOCK TABLE ONLY %s IN %s MODE', relation::regclass, mode);
+        EXCEPTION WHEN insufficient_privilege THEN
+            NULL;
+        END;
+    END LOOP;
+END $$;
+
 -- Enrols a table that the bridge finds changed, and reports it.
 CREATE OR REPLACE FUNCTION walbridge.announce(bridge_name text, root regclass) RETURNS void
 LANGUAGE plpgsql @entry@ AS $$
@@ -10,13 +52,10 @@ BEGIN
     IF bridge.name IS NULL THEN
         RETURN;
     END IF;
+    PERFORM walbridge.lock_for_enrolment(bridge, root);
     BEGIN
         -- Keeps DDL out until the report is in the WAL, so that no newer one can come before it.
         EXECUTE format('LOCK TABLE %s IN ACCESS SHARE MODE', root);
-        IF (SELECT relkind = 'p' FROM pg_class WHERE oid = root) THEN
-            -- ATTACH PARTITION goes past the lock above.
-            EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', root);
-        END IF;
     EXCEPTION WHEN insufficient_privilege THEN
         NULL;
     END;

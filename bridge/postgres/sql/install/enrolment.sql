@@ -140,6 +140,14 @@ BEGIN
        AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = relation AND attgenerated = 'v' AND NOT attisdropped);
 END $$;
 
+-- The publication or set that a relation belongs in, if any.
+CREATE OR REPLACE FUNCTION walbridge.feed_for(feeds name[], wanted text, persistence "char", has_identity boolean)
+RETURNS name LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN persistence <> 'p' THEN NULL
+                WHEN wanted = 'inserts' THEN feeds[2]
+                WHEN wanted = 'all' AND has_identity THEN feeds[1] END
+$$;
+
 -- Makes the relations send the `wanted` changes, as far as each can. Returns those that it has added.
 CREATE OR REPLACE FUNCTION walbridge.enrol_all(bridge walbridge.bridge, relations oid[], wanted text, by_trigger boolean)
 RETURNS oid[] LANGUAGE plpgsql AS $$
@@ -155,9 +163,7 @@ BEGIN
         SELECT relkind, relpersistence, relreplident INTO class FROM pg_class WHERE oid = relation;
         CONTINUE WHEN class.relkind IS DISTINCT FROM 'r';
         has_identity := walbridge.has_identity(bridge, relation, class.relreplident);
-        target := CASE WHEN class.relpersistence <> 'p' THEN NULL
-                       WHEN wanted = 'inserts' THEN bridge.feeds[2]
-                       WHEN wanted = 'all' AND has_identity THEN bridge.feeds[1] END;
+        target := walbridge.feed_for(bridge.feeds, wanted, class.relpersistence, has_identity);
         FOREACH feed IN ARRAY bridge.feeds LOOP
             IF feed IS DISTINCT FROM target AND walbridge.is_member(bridge, feed, relation) THEN
                 PERFORM walbridge.try_to_remove(bridge, feed, relation, has_identity, by_trigger);
