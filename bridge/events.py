@@ -133,6 +133,21 @@ class Message:
     content: bytes
 
 
+@dataclass(frozen=True, slots=True)
+class StrayAbort:
+    """PostgreSQL 18 may report the rollback of a large transaction's savepoint, although it sent none of it."""
+
+
 Event: TypeAlias = (
-    Keepalive | Startup | Begin | Origin | Commit | Relation | TypeName | Change | Truncate | Message
+    Keepalive
+    | Startup
+    | Begin
+    | Origin
+    | Commit
+    | Relation
+    | TypeName
+    | Change
+    | Truncate
+    | Message
+    | StrayAbort
 )

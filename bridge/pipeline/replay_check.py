@@ -1,7 +1,7 @@
 """The stretch of a stream that lies before the checkpoint. It must hold what was published, and no more."""
 
 from bridge.errors import ProtocolError
-from bridge.events import Begin, Commit, Event, Keepalive, Message, Relation, Startup
+from bridge.events import Begin, Commit, Event, Keepalive, Message, Relation, Startup, StrayAbort
 from bridge.lsn import format_lsn
 from bridge.pipeline import recovery
 
@@ -42,7 +42,7 @@ class ReplayCheck:
                 f"The server has an unpublished transaction at {format_lsn(event.commit_lsn)}, "
                 "before the checkpoint; it may be a restored copy"
             )
-        if not isinstance(event, Startup | Keepalive | Message):
+        if not isinstance(event, Startup | Keepalive | Message | StrayAbort):
             raise ProtocolError("The server sent part of a transaction without its beginning.")
         return True
 

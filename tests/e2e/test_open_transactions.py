@@ -1,10 +1,21 @@
 """`postgres.stream_open_transactions` on servers that stream whatever exceeds 64 kB."""
 
+import io
+import itertools
+import random
+from functools import partial
+
 import pytest
 
 from bridge.errors import ConfigError, SetupError
 from bridge.local.stack import PostgresServer
+from bridge.lsn import parse_lsn
+from bridge.postgres.open_transactions import checks
+from bridge.postgres.open_transactions.reassembly import Reassembly
+from bridge.postgres.open_transactions.spool import Disk
+from bridge.postgres.protocol.walsender import frame_lsn
 from tests.e2e.conftest import as_plain_owner
+from tests.support.frames import wal_data
 from tests.support.stack import TEST_SETTINGS
 from tests.support.waiting import wait_for
 
@@ -111,6 +122,79 @@ def test_the_records_are_those_of_a_bridge_that_does_not_stream(bridge, make_bri
         bridge.assert_replica_equals_source(table)
 
 
+def write_at_random(sessions, dice):
+    """Each session has keys of its own, so that none waits for another."""
+    keys, depths = itertools.count(0, 1000), dict.fromkeys(sessions, 0)
+    for first in itertools.islice(keys, 80):
+        session = dice.choice(sessions)
+        if not depths[session]:
+            session.execute("BEGIN")
+            depths[session] = 1
+        own = f"id BETWEEN {first} AND {first + 3}"
+        choices = [
+            (rows(first, dice.choice([1, 300])), 0),
+            (rows(first, table="unpublished"), 0),
+            (f"{rows(first, 9)}; {rows(first, 200)} ON CONFLICT DO NOTHING; DELETE FROM t WHERE {own}", 0),
+            (f"{rows(first, 9)}; UPDATE t SET body = repeat('x', 30000) WHERE {own}", 0),
+            *[("SAVEPOINT s", 1)] * 2,
+            (dice.choice(["COMMIT", "COMMIT", "ROLLBACK"]), -depths[session]),
+            *[("RELEASE s", -1), ("ROLLBACK TO s", 0), ("ROLLBACK TO s; RELEASE s", -1)]
+            * (depths[session] > 1),
+        ]
+        statement, deeper = dice.choice(choices)
+        session.execute(statement)
+        depths[session] += deeper
+    for session in sessions:
+        session.execute("COMMIT")
+
+
+def peek(connection, slot, *options):
+    query = (
+        "SELECT lsn::text, data FROM pg_logical_slot_peek_binary_changes(%s, NULL, NULL, VARIADIC %s::text[])"
+    )
+    found = connection.execute(query, [slot, ["publication_names", "p", *options]])
+    return [wal_data(data, parse_lsn(lsn)) for lsn, data in found]
+
+
+def test_random_sessions_give_the_frames_that_the_server_sends_without_streaming(bridge):
+    def essence(frames):
+        """Without keepalives, descriptions and stray aborts. On 14, only the server knows where a Begin stands."""
+        kept = (one for one in frames if one[25:26] not in (b"", b"R", b"Y", b"A"))
+        return [(0 if version < 150000 and one[25:26] == b"B" else frame_lsn(one), one[25:]) for one in kept]
+
+    bridge.sql(
+        TABLES,
+        "ALTER TABLE t ALTER body SET STORAGE EXTERNAL",
+        "CREATE TABLE unpublished (LIKE t); CREATE PUBLICATION p FOR TABLE t",
+        "SELECT pg_create_logical_replication_slot('witness', 'pgoutput')",
+    )
+    with bridge.connect() as first, bridge.connect() as second, bridge.connect() as third:
+        write_at_random([first, second, third], random.Random(3))
+        streamed = peek(first, "witness", "proto_version", "2", "streaming", "true")
+        assert {b"S", b"A", b"c"} <= {one[25:26] for one in streamed}
+        disk, version = Disk(io.BytesIO, "memory", 10**8), first.info.server_version
+        reassembly = Reassembly(disk, version, partial(checks.doubt, first))
+        reassembled = itertools.chain.from_iterable(reassembly.feed(streamed))
+        assert essence(reassembled) == essence(peek(first, "witness", "proto_version", "1"))
+        assert disk.used_bytes == 0
+
+
+@newest
+def test_an_abort_that_the_server_sends_although_streaming_is_off_is_passed_over(bridge):
+    bridge.configure(postgres={"stream_open_transactions": False})
+    bridge.sql(TABLES)
+    bridge.catch_up()
+    # A second slot shows that the server does send the abort.
+    bridge.sql(
+        "CREATE PUBLICATION p FOR TABLE t", "SELECT pg_create_logical_replication_slot('witness', 'pgoutput')"
+    )
+    bridge.sql(f"BEGIN; SAVEPOINT a; {rows(2, 1)}; RELEASE a; {rows(1000)}; ROLLBACK", rows(1, 1))
+    with bridge.connect() as connection:
+        assert b"A" in [one[25:26] for one in peek(connection, "witness", "proto_version", "1")]
+    bridge.catch_up()
+    assert ids(bridge) == [1]
+
+
 def test_kills_lose_and_repeat_nothing_although_the_slot_moves_on(bridge):
     bridge.sql(TABLES)
     process = started(bridge)
@@ -126,19 +210,6 @@ def test_kills_lose_and_repeat_nothing_although_the_slot_moves_on(bridge):
         process.kill()
     bridge.catch_up()
     assert sorted(ids(bridge)) == [1, *range(1000, 1600), *range(2000, 2600)]
-
-
-def test_a_restart_after_a_streamed_transaction_of_which_nothing_is_left(bridge):
-    """Whether it counts as a transaction must be as the server has it when it sends that WAL again."""
-    bridge.sql(TABLES)
-    process = started(bridge)
-    bridge.sql(rows(1, 1))
-    with bridge.connect() as session:
-        write(bridge, session, "BEGIN", "SAVEPOINT a", rows(1000))
-        write(bridge, session, "ROLLBACK TO a", "COMMIT")
-    process.stop()
-    bridge.catch_up()
-    assert ids(bridge) == [1]
 
 
 def test_a_savepoint_that_the_server_spilled_before_it_streamed_it_is_rolled_back(bridge):

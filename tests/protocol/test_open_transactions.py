@@ -9,6 +9,7 @@ import pytest
 
 from bridge.errors import ProtocolError, SetupError
 from bridge.events import Begin, Change, Commit, Keepalive, Message, Origin, Relation, Truncate, TypeName
+from bridge.pipeline.replay_check import ReplayCheck
 from bridge.postgres.open_transactions import spool
 from bridge.postgres.open_transactions.reassembly import Reassembly, Reconnect
 from bridge.postgres.open_transactions.spool import Disk
@@ -203,6 +204,10 @@ def test_what_the_streamed_form_cannot_tell_is_asked_for_again(frames, why):
 def test_frames_out_of_order_or_cut_short_are_refused(frames):
     with pytest.raises(ProtocolError):
         reassembled(frames)
+
+
+def test_an_abort_in_the_ordinary_stream_may_come_before_the_checkpoint():
+    assert ReplayCheck(100, None).is_behind_checkpoint(decode_frame(abort(5, 6), "pgoutput", "utf-8"))
 
 
 def test_the_bound_is_for_all_transactions_and_a_rollback_gives_room_back():

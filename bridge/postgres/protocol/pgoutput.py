@@ -3,7 +3,17 @@
 from collections.abc import Sequence
 
 from bridge.errors import ProtocolError
-from bridge.events import Event, Message, Origin, Relation, RelationColumn, Row, Truncate, TypeName
+from bridge.events import (
+    Event,
+    Message,
+    Origin,
+    Relation,
+    RelationColumn,
+    Row,
+    StrayAbort,
+    Truncate,
+    TypeName,
+)
 from bridge.postgres.protocol.messages import read_begin, read_cells, read_change, read_commit
 from bridge.postgres.protocol.reader import Reader
 from bridge.tables.schema import quote
@@ -48,6 +58,9 @@ def decode_message(reader: Reader, lsn: int) -> Event:
                 prefix=reader.name(),
                 content=reader.take(reader.signed(4)),
             )
+        case "A":
+            reader.take(8)  # The ids of the transaction and of the savepoint.
+            return StrayAbort()
     raise ProtocolError(f"pgoutput sent a message of the unknown type {kind!r}.")
 
 
