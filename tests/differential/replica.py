@@ -126,8 +126,8 @@ class Replica:
         )
         key = [numbers[name] for name in row_schema["walbridge.key"]]
         old = None
-        if key or op in "ud":
-            wanted = after if key and op != "d" else before
+        # An update with neither key nor old row replaces nothing. Unless a repair follows, that shows as a drift.
+        if (key or op in "ud") and (wanted := after if key and op != "d" else before):
             old = next((row for row in rows if all(row.get(n) == wanted[n] for n in key or wanted)), None)
             if old is not None:
                 rows.remove(old)
