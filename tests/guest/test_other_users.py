@@ -278,3 +278,20 @@ def test_a_migration_takes_a_stronger_lock_while_the_bridge_enrols_its_table(bri
     wait_for(lambda: [one["state"] for one in bridge.status()["tables"]] == ["streaming"], "the table")
     bridge.wait_until_caught_up()
     bridge.assert_replica_equals_source("t")
+
+
+def test_a_serializable_read_is_not_taken_for_a_lock(bridge):
+    bridge.sql(
+        "CREATE TABLE read (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY); CREATE INDEX i ON t (id)"
+    )
+    bridge.catch_up()
+    with bridge.connect() as reader, bridge.connect() as other:
+        # Only the predicate lock outlasts the savepoint.
+        reader.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; SAVEPOINT s; SELECT FROM read; ROLLBACK TO s")
+        bridge.sql("ALTER TABLE read ADD n int")
+        other.execute("BEGIN; LOCK read")
+        never_waiting(
+            bridge, reader, "DROP INDEX i", "ALTER TABLE t ADD n int", "INSERT INTO t VALUES (1, 1); COMMIT"
+        )
+    bridge.catch_up()
+    assert (operations(bridge, "t"), operations(bridge, "read")) == ("c", "")

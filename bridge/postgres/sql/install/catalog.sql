@@ -90,7 +90,7 @@ BEGIN
            (array_agg(transactionid ORDER BY age(transactionid)) FILTER (WHERE locktype = 'transactionid'))[1]
     INTO against_ddl, against_writes, against_reads, writer
     FROM pg_locks
-    WHERE pid = pg_backend_pid() AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock');
+    WHERE pid = pg_backend_pid() AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock', 'SIReadLock');
 END $$;
 
 -- Whether a catalog row was written since this transaction began to write.

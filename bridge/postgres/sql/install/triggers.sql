@@ -87,7 +87,7 @@ BEGIN
     IF lost_index AND TG_TAG NOT IN ('DROP TABLE', 'ALTER TABLE') THEN
         -- Which table a dropped index was on is no longer recorded, but the statement has locked it.
         FOR locked IN SELECT relation FROM pg_lock_status() WHERE pid = pg_backend_pid() AND locktype = 'relation'
-                      AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock') LOOP
+                      AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock', 'SIReadLock') LOOP
             IF walbridge.has_old_snapshot() AND walbridge.is_table(locked)
                OR EXISTS (SELECT FROM pg_class WHERE oid = locked AND relreplident = 'i') THEN
                 IF pg_get_replica_identity_index(locked) IS NULL THEN
