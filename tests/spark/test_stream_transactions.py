@@ -37,8 +37,9 @@ import bridge.spark
 
 config = sys.argv[2]
 spark = bridge.spark.start_session(config, {{"spark.driver.defaultJavaOptions": "{LEAN_JVM}"}})
-print(spark.version, flush=True)
 bridge.spark.run_mirror(spark, config, until_caught_up=True)
+earlier = bridge.spark.get_cut(spark, config, before=bridge.spark.get_cut(spark, config).commit_lsn)
+print(spark.version, *{{row.customer for row in earlier.table("orders").collect()}}, flush=True)
 real = bridge.spark.stream_transactions
 
 def dying(spark, config, tables, handle, **options):
@@ -59,7 +60,7 @@ def place_orders(bridge):
 
 @pytest.fixture(scope="module")
 def killed(stack, tmp_path_factory):
-    """A bridge, and the example's arguments, after `MIRROR_THEN_DIE` has run on the oldest Spark."""
+    """Runs `MIRROR_THEN_DIE` on the oldest Spark. Gives the bridge, the example's arguments, and the output."""
     folder = tmp_path_factory.mktemp("shop")
     with new_bridge(stack, folder, mirror={"batch_records": 60}) as bridge:
         bridge.sql(SHOP, ORDER)
@@ -76,21 +77,21 @@ def killed(stack, tmp_path_factory):
             start_new_session=True,
         )
         assert done.returncode == -signal.SIGKILL, done.stderr[-5000:]
-        assert done.stdout.split()[0] == version_of("3.5")
-        yield bridge, arguments
+        yield bridge, arguments, done.stdout
 
 
 def test_the_mirror_runs_on_the_oldest_spark(spark, killed):
-    bridge, _ = killed
+    bridge, _, printed = killed
     cut = get_cut(spark, bridge.config)
 
-    assert cut.id > 1
+    # The cut before the update has only the first customer.
+    assert f"{version_of('3.5')} ann" in printed.splitlines()
     for table in ("orders", "order_lines"):
         assert mirrored(cut.table(table)) == source_rows(bridge, table)
 
 
 def test_the_example_has_each_order_once_and_whole_through_a_kill(spark, killed, monkeypatch):
-    bridge, arguments = killed
+    bridge, arguments, _ = killed
     written = f"{arguments[2]}/totals"
     assert spark.read.parquet(written).count() == 16
 

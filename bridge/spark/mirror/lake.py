@@ -104,7 +104,8 @@ class Lake:
     def read(self, table: str, snapshot_id: int | None = None) -> DataFrame:
         if snapshot_id is None:
             return self.spark.table(self.fresh_name(table))
-        return self.spark.read.option("versionAsOf", str(snapshot_id)).table(self.fresh_name(table))
+        # Spark 3.5 ignores the reader's option `versionAsOf`, and would give the present rows.
+        return self.spark.sql(f"SELECT * FROM {self.fresh_name(table)} VERSION AS OF {snapshot_id}")
 
     def iceberg_type(self, kind: Any) -> Any:
         java = jvm(self.spark).org.apache
