@@ -34,6 +34,10 @@ BEGIN
             END IF;
         END IF;
         CONTINUE WHEN mode IS NULL;
+        IF mode <> 'SHARE UPDATE EXCLUSIVE' THEN
+            -- Writers queue behind these locks, so none is asked for while the work cannot be done.
+            PERFORM walbridge.claim(bridge, bridge.feeds[1]);
+        END IF;
         BEGIN
             EXECUTE format('LOCK TABLE ONLY %s IN %s MODE', relation::regclass, mode);
         EXCEPTION WHEN insufficient_privilege THEN
