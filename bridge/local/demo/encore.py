@@ -43,12 +43,20 @@ def keep_running(set_up: Stage, shop: Shop, screen: Screen) -> None:
         screen.say("To try in another terminal:")
         screen.to_copy(shlex.join(["cd", str(set_up.folder)]), *(f"{_program()} {line}" for line in _TO_TRY))
         screen.say("Ctrl-C here stops the servers and removes their files.")
-        while True:
-            time.sleep(_LOOK_SECONDS)
-            for part in list(causes):
-                if cause := causes[part]():
-                    screen.say(f"The {part} has stopped: {cause}", "bold red")
-                    del causes[part]
+        try:
+            _report_stops(causes, screen)
+        finally:
+            screen.say("Stopping, once the mirror has finished its batch.")
+
+
+def _report_stops(causes: dict[str, Callable[[], str | None]], screen: Screen) -> None:
+    """Each part's once, and without end."""
+    while True:
+        time.sleep(_LOOK_SECONDS)
+        for part in list(causes):
+            if cause := causes[part]():
+                screen.say(f"The {part} has stopped: {cause}", "bold red")
+                del causes[part]
 
 
 @contextmanager
