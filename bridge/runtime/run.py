@@ -13,6 +13,7 @@ from bridge.kafka.stops import record_stop
 from bridge.postgres.errors import Locked
 from bridge.postgres.leadership import Stance
 from bridge.postgres.open_transactions.reassembly import Reconnect
+from bridge.runtime.allocator import keep_freed_memory
 from bridge.runtime.connections import open_connections
 from bridge.runtime.hooks import load_hooks
 from bridge.runtime.process import ProcessState, Stopped
@@ -30,6 +31,7 @@ def run_bridge(
     config: Config, process_state: ProcessState, *, until_caught_up: bool = False, standby: bool = False
 ) -> None:
     """Every retry is a new start from the committed checkpoint, so no error needs a recovery of its own."""
+    keep_freed_memory()
     load_hooks(config)
     failures = 0
     grace = RotationGrace(config)
