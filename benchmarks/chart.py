@@ -8,7 +8,7 @@ from benchmarks.results import Results, number
 from benchmarks.targets import Verdict, judge
 
 _COLOURS = {"walbridge": "#1f6feb", "Debezium": "#8c959f", "The server alone": "#d8dee4"}
-_WIDTH, _LEFT, _LONGEST_BAR, _LINE, _GAP, _TOP = 780, 190, 380, 19, 12, 46
+_WIDTH, _LEFT, _LONGEST_BAR, _LINE, _GAP, _TOP = 820, 190, 380, 19, 12, 46
 
 
 class _Group(NamedTuple):
