@@ -10,8 +10,8 @@ import platform
 # From malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
-# Above the producer's queue, and above its largest batch.
-_THRESHOLDS = {_M_TRIM_THRESHOLD: 32 << 20, _M_MMAP_THRESHOLD: 4 << 20}
+# Room for several requests, and more than the largest usual one.
+_THRESHOLDS = {_M_TRIM_THRESHOLD: 16 << 20, _M_MMAP_THRESHOLD: 4 << 20}
 _USERS_SETTINGS = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES")
 
 
