@@ -1,4 +1,4 @@
-"""The mirror's rate, its cost in a larger table, and its driver's memory: `python -m benchmarks.mirror`."""
+"""The mirror's rate, memory and delay, and its cost with large and many tables: `python -m benchmarks.mirror`."""
 
 import argparse
 import json
@@ -20,6 +20,8 @@ from pyspark.sql.avro.functions import from_avro
 
 from benchmarks.arena import Arena, Database, open_arena, timed, unique_name
 from benchmarks.datasets import create_orders, write_in_transactions
+from benchmarks.mirror_tables import Mirror, batch_costs, captured_tables, delays, footprints
+from benchmarks.releases import LAST_RELEASE, built_release
 from benchmarks.waiting import Failure
 from bridge.config import Config
 from bridge.kafka.registry import Registry
@@ -35,6 +37,8 @@ from bridge.spark.topics import Topics
 from bridge.spark.versions import SchemaVersion
 from bridge.tables.schema import TableName
 
+_OF_ONE_TABLE = ["rate", "size", "uuid", "memory"]
+_OF_MANY_TABLES = ["one", "forty", "wide", "delay", "bounded"]
 ORDERS = TableName("public", "orders")
 # As `orders_between` in orders.sql makes them.
 _OLD_ORDERS = [
@@ -43,7 +47,7 @@ _OLD_ORDERS = [
     "array('new', 'paid', 'shipped', 'returned')[int(id % 4)]",
     "id % 100000 * 0.01",
     "timestamp_micros(1767225600000000 + 1000123 * id)",
-    "md5(string(id))",
+    r"regexp_replace(md5(string(id)), '(.{8})(.{4})(.{4})(.{4})', '$1-$2-$3-$4-')",
     "id % 3 = 0",
     "id / 7",
     "concat('note ', md5(string(-id)))",
@@ -54,7 +58,7 @@ _OLD_ORDERS = [
 class Shop:
     """A database with `orders`, and a bridge that is run whenever its changes are wanted in Kafka."""
 
-    def __init__(self, arena: Arena, last_id: int = 0, recent: int = 0) -> None:
+    def __init__(self, arena: Arena, last_id: int = 0, recent: int = 0, key: str = "id") -> None:
         self.database = arena.resources.enter_context(Database(arena))
         self.last_id = last_id
         self.config = Config.model_validate(
@@ -68,6 +72,7 @@ class Shop:
             }
         )
         create_orders(self.database)
+        self.database.sql(f"ALTER TABLE orders DROP CONSTRAINT orders_pkey, ADD PRIMARY KEY ({key})")
         self.database.sql(
             "INSERT INTO orders SELECT * FROM orders_between(%s, %s)", last_id - recent + 1, last_id
         )
@@ -121,7 +126,7 @@ class Shop:
         target = f"{attach_iceberg_catalog(spark, self.config)}.plain.{unique_name()}"
         return rows.select("row.*", "op", "commit_lsn").writeTo(target).create
 
-    def load_old_orders(self, spark: SparkSession) -> None:
+    def load_old_orders(self, spark: SparkSession, *, by_uuid: bool = False) -> None:
         """Fills the mirror with the orders up to `last_id`, in key order as compaction leaves them."""
         with open_ledger(spark, self.config) as ledger, Topics(spark, self.config) as topics:
             reload_tables(ledger, topics, [ORDERS])
@@ -132,6 +137,8 @@ class Shop:
             rows = ledger.lake.spark.range(1, self.last_id + 1).selectExpr(
                 *(f"{sql} AS {column.slot}" for sql, column in columns), "NULL AS _overflow"
             )
+            if by_uuid:
+                rows = rows.orderBy(TableDefinition.of(version).key[0].slot)
             lsn = parse_lsn(self.database.sql("SELECT pg_current_wal_insert_lsn()::text")[0][0])
             load_table(ledger, ORDERS, version, rows, lsn, check=lambda: None)
 
@@ -161,6 +168,19 @@ def batch_cost(spark: SparkSession, arena: Arena, sizes: list[int], changes: int
     for shop, size in zip(shops, sizes, strict=True):
         shop.check(spark, above=size - changes)
     return [statistics.median(taken[1:]) for taken in seconds]
+
+
+def uuid_cost(spark: SparkSession, arena: Arena, rows: int, changes: int, rounds: int) -> float:
+    """Seconds for a batch of updates whose keys are spread over the whole table."""
+    shop = Shop(arena, rows, recent=changes, key="token")
+    shop.load_old_orders(spark, by_uuid=True)
+    seconds = []
+    for _ in range(rounds + 1):
+        shop.database.sql("UPDATE orders SET amount = amount + 1")
+        shop.publish()
+        seconds.append(timed(lambda: shop.mirror(spark)))
+    shop.check(spark, above=rows - changes)
+    return statistics.median(seconds[1:])
 
 
 def driver_memory(spark: SparkSession, shop: Shop) -> float:
@@ -195,8 +215,57 @@ def report(title: str, detail: str, ratio: float, met: bool, target: str) -> Non
     print(f"{title}: {detail}. Ratio {ratio:.2f}; target {target}: {'met' if met else 'MISSED'}", flush=True)
 
 
-def measure(arena: Arena, options: argparse.Namespace) -> None:
-    changes, chosen = options.changes, options.only or ["rate", "size", "memory"]
+def measure_many_tables(arena: Arena, options: argparse.Namespace, chosen: list[str]) -> None:
+    mirror, rounds = Mirror(arena, "present"), options.rounds
+    forty = None
+    if {"one", "forty"} & set(chosen):
+        release = built_release(LAST_RELEASE)
+        both = [Mirror(arena, "earlier", release), mirror]
+    for name, count, least in (("one", 1, 1), ("forty", 40, 5)):
+        if name in chosen:
+            # The earlier release reads only what its own bridge writes.
+            with captured_tables(arena, count, 40_000 // count, release) as tables:
+                before, now = batch_costs(tables, both, 2000, rounds)
+            forty = now if name == "forty" else None
+            for title, old, new in zip(("a running job", "one call"), before, now, strict=True):
+                detail = f"2,000 updates take {new:.2f} s, and {old:.2f} s at {LAST_RELEASE}"
+                report(
+                    f"{count} table(s), {title}", detail, old / new, old / new >= least, f"at least {least}"
+                )
+    if "wide" in chosen:
+        if forty is None:
+            with captured_tables(arena, 40, 1000) as tables:
+                (forty,) = batch_costs(tables, [mirror], 2000, rounds)
+        with captured_tables(arena, 200, 1000) as tables:
+            (many,) = batch_costs(tables, [mirror], 10_000, rounds)
+        each, each_of_forty = many.batch / 200, forty.batch / 40
+        detail = (
+            f"50 updates in each cost {each * 1000:.0f} ms a table, and {each_of_forty * 1000:.0f} ms with 40"
+        )
+        report("200 tables", detail, each / each_of_forty, each / each_of_forty <= 1.5, "at most 1.5")
+    if "delay" in chosen:
+        with captured_tables(arena, 40, 1000) as tables:
+            taken = delays(tables, mirror, options.seconds)
+        p99 = taken[len(taken) * 99 // 100]
+        detail = f"{len(taken):,} transactions, median {statistics.median(taken):.1f} s, p99 {p99:.1f} s"
+        report("Delay to a cut", detail, p99 / 15, p99 <= 15, "at most 1 (15 s)")
+    if "bounded" in chosen:
+        found = []
+        with captured_tables(arena, 3, 10_000) as tables:
+            for footprint in footprints(tables, mirror, options.batches):
+                found.append(footprint)
+                print(footprint, flush=True)
+        halves = found[: len(found) // 2], found[len(found) // 2 :]
+        for title, at in (("Data and delete files", 1), ("Metadata files", 2), ("Metadata bytes", 3)):
+            early, late = (max(footprint[at] for footprint in half) for half in halves)
+            detail = (
+                f"at most {early:,} in the first half of {found[-1].batches} batches, {late:,} in the second"
+            )
+            report(title, detail, late / early, late / early <= 1.2, "flat (at most 1.2)")
+
+
+def measure_one_table(arena: Arena, options: argparse.Namespace, chosen: list[str]) -> None:
+    changes = options.changes
     use_own_spark_home(arena.folder / "spark")
     spark = start_session()
     if {"rate", "memory"} & set(chosen):
@@ -210,6 +279,11 @@ def measure(arena: Arena, options: argparse.Namespace) -> None:
         few, many = batch_cost(spark, arena, sizes, options.batch, options.rounds)
         detail = f"{options.batch:,} changes take {few:.1f} s into {sizes[0]:,} rows, {many:.1f} s into {sizes[1]:,}"
         report("Table size", detail, many / few, many / few <= 2, "at most 2")
+    if "uuid" in chosen:
+        seconds = uuid_cost(spark, arena, options.rows, options.batch, options.rounds)
+        print(
+            f"UUID keys: {options.batch:,} updates take {seconds:.1f} s in {options.rows:,} rows.", flush=True
+        )
     spark.stop()
     if "memory" in chosen:
         # Only with the executor in a process of its own is the driver's memory the driver's.
@@ -229,13 +303,19 @@ def main() -> None:
     )
     parser.add_argument("--batch", type=int, default=10_000, help="the recent changes into each table")
     parser.add_argument("--rounds", type=int, default=3, help="medians are of this many runs")
-    parser.add_argument("--only", action="append", choices=["rate", "size", "memory"])
+    parser.add_argument("--seconds", type=float, default=120, help="of steady writes, for the delay")
+    parser.add_argument("--batches", type=int, default=500, help="over which files must stay bounded")
+    parser.add_argument("--only", action="append", choices=[*_OF_ONE_TABLE, *_OF_MANY_TABLES])
     parser.add_argument("--stack", type=Path, help="use the stack that runs in this folder")
     options = parser.parse_args()
+    if options.batches < 200:
+        parser.error("--batches must be at least 200, since files pile up until the first cuts expire")
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     try:
-        with open_arena(options.stack) as arena:
-            measure(arena, options)
+        for measure, names in ((measure_many_tables, _OF_MANY_TABLES), (measure_one_table, _OF_ONE_TABLE)):
+            if chosen := [name for name in names if name in (options.only or names)]:
+                with open_arena(options.stack) as arena:
+                    measure(arena, options, chosen)
     except Failure as failure:
         sys.exit(str(failure))
 
