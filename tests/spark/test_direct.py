@@ -19,6 +19,7 @@ from bridge.spark.mirror.direct.parquet import _bounds
 from bridge.spark.mirror.direct.store import Store
 from bridge.spark.mirror.table import TableBatch
 from bridge.spark.sql import exact_json
+from tests.spark.lakes import offline_duckdb
 from tests.spark.support import mirrored, new_bridge, source_rows, with_changed
 
 ROWS = 4000
@@ -53,6 +54,7 @@ VALUES = {
     '"a b"': ["repeat('名', 20)", "''"],
 }
 ALTERED = "ALTER TABLE wide RENAME price TO cost; ALTER TABLE wide DROP clock; ALTER TABLE wide ADD late int"
+WITH_NAN = "UPDATE wide SET small = CASE region WHEN 'r0' THEN real 'NaN' ELSE 0.5 END WHERE id = 20"
 
 
 def transactions(choose: random.Random, values: dict[str, list[str]]) -> Iterator[str]:
@@ -94,7 +96,7 @@ def bridge(spark, stack, tmp_path_factory):
     rounds = [
         [START],
         transactions(choose, VALUES),
-        [*transactions(choose, VALUES), ALTERED, *transactions(choose, later | {"late": ["1"]})],
+        [*transactions(choose, VALUES), ALTERED, *transactions(choose, later | {"late": ["1"]}), WITH_NAN],
     ]
     with new_bridge(stack, tmp_path_factory.mktemp("direct"), **sections) as made:
         for statements in rounds:
@@ -123,7 +125,7 @@ def test_it_equals_spark_sql_in_every_column(spark, bridge, monkeypatch):
     assert ours.table("wide").where("_missing IS NULL AND _overflow IS NOT NULL AND id < 9").count() > 0
 
 
-def test_another_engine_reads_its_few_files(spark, bridge):
+def test_other_engines_read_its_few_files(spark, bridge, tmp_path):
     cut = get_cut(spark, bridge.config)
     table = cut._lake.load(cut.entry("wide").target)
     summary = table.currentSnapshot().summary()
@@ -135,6 +137,15 @@ def test_another_engine_reads_its_few_files(spark, bridge):
     rows = other.scan("id < 10", ("id", "region", "body")).to_arrow().to_pylist()
     expected = bridge.sql("SELECT id, region, body FROM wide WHERE id < 10 ORDER BY 1, 2")
     assert sorted(tuple(row.values()) for row in rows) == expected
+
+    # No bounds of a file or a row group may hide a NaN, which is greater than any number.
+    query = "SELECT id, region FROM {} WHERE small > 1 ORDER BY 1, 2"
+    not_numbers = bridge.sql(query.format("wide"))
+    assert not_numbers
+    with offline_duckdb(tmp_path) as duck:
+        found = duck.execute(query.format("iceberg_scan(?)"), [other.metadata_location]).fetchall()
+    assert found == not_numbers
+    assert sorted(cut.table("wide").where("small > 1").select("id", "region").collect()) == not_numbers
 
 
 def test_a_commit_is_refused_if_the_batch_has_landed_meanwhile(spark, bridge):

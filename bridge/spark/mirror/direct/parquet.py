@@ -78,6 +78,7 @@ class FileWriter:
             data_page_version="1.0",
             use_dictionary=[field.name for field in rows.schema if pa.types.is_string(field.type)],
             column_encoding={field.name: "PLAIN" for field in rows.schema if pa.types.is_boolean(field.type)},
+            write_statistics=[name for name in rows.column_names if _has_true_bounds(rows[name])],
             store_decimal_as_integer=True,
             store_schema=False,
         )
@@ -95,6 +96,13 @@ class FileWriter:
             "file-size-in-bytes": size,
             "record-count": records,
         }
+
+
+def _has_true_bounds(column: pa.ChunkedArray) -> bool:
+    """Arrow leaves NaN out of a footer's bounds, and a reader that trusts them would skip its row."""
+    if pa.types.is_floating(column.type):
+        return not pc.any(pc.is_nan(column)).as_py()
+    return not pa.types.is_nested(column.type)
 
 
 def _by_field(values: dict[int, Any]) -> dict[str, list[Any]]:
