@@ -35,7 +35,8 @@ def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
     refused = {
         number: allowed for number in outcomes if (allowed := allowance(mode, taken, outcomes, number))
     }
-    if finding or expected is None or any(expected[number] != outcomes[number] for number in refused):
+    # The generator's own queries refresh a session's caches, so only a replay can confirm a difference.
+    if finding or expected is None or any(expected[number] != outcomes[number] for number in outcomes):
         expected = _plain_outcomes(servers, mode, taken, {number: outcomes[number] for number in refused})
     for number, outcome in sorted(outcomes.items()):
         if number not in refused and outcome != expected[number]:

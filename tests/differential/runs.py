@@ -129,7 +129,7 @@ class BridgedRun(PlainRun):
                 else self.dsn,
                 "plugin": "pglogical" if mode == "pglogical" else "pgoutput",
                 "catalog_poll_seconds": _POLL_SECONDS,
-                "stream_open_transactions": servers.streaming and mode != "pglogical",
+                "stream_open_transactions": (servers.streaming and mode != "pglogical") or None,
             },
             kafka={"partitions": 1},
             registry={"on_incompatible": "override"},

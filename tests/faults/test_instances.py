@@ -64,7 +64,8 @@ def test_a_standby_takes_over_from_a_frozen_leader(bridge, window):
 
 def test_a_new_leader_frees_the_table_that_a_frozen_one_was_reading(make_bridge):
     bridge = make_bridge("pgoutput")
-    bridge.sql(TABLE, "INSERT INTO items SELECT generate_series(1, 100)")
+    # More than the reader may read ahead, so it still has the table.
+    bridge.sql(TABLE, "INSERT INTO items SELECT generate_series(1, 100), repeat('x', 300000)")
     freeze_at(bridge, "after the first rows")
     readers = "SELECT pid FROM pg_locks WHERE relation = 'items'::regclass"
     assert bridge.sql(readers)
