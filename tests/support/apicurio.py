@@ -1,7 +1,7 @@
 """Apicurio's registry, from Maven Central: a second implementation of Confluent's API, written by others."""
 
 import hashlib
-import tarfile
+import subprocess
 import tempfile
 
 import httpx
@@ -62,5 +62,5 @@ def _unpack(folder):
         file.seek(0)
         assert hashlib.file_digest(file, "sha256").hexdigest() == _SHA256, f"{_ARCHIVE} has changed"
         file.seek(0)
-        with tarfile.open(fileobj=file) as archive:
-            archive.extractall(folder, filter="data")
+        # Debian 12's Python has no filters for `tarfile`.
+        subprocess.run(["tar", "-xz", "--no-same-owner", "-C", folder], input=file.read(), check=True)
