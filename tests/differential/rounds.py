@@ -39,7 +39,7 @@ def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
     if finding or expected is None or any(expected[number] != outcomes[number] for number in outcomes):
         expected = _plain_outcomes(servers, mode, taken, {number: outcomes[number] for number in refused})
     for number, outcome in sorted(outcomes.items()):
-        if number not in refused and outcome != expected[number]:
+        if number not in refused and not _are_alike(taken[number], outcome, expected[number]):
             detail = f"{taken[number]}\n  without: {expected[number]}\n  with:    {outcome}"
             finding = Finding("difference", number, detail + (f"\nLater, {finding}" if finding else ""))
             break
@@ -47,6 +47,12 @@ def judge(servers, mode, steps, expected=None, set_up=Bridge.init):
         finding.remarks = run.remarks()
         raise finding
     return _counts(taken, run) + Counter(f"documented: {allowed.name}" for allowed in refused.values())
+
+
+def _are_alike(step, outcome, expected):
+    """Whether a CASCADE meets its error or a locked table first depends on the physical order of catalog rows."""
+    both_failed = step.action.endswith(" CASCADE") and not (outcome.succeeded or expected.succeeded)
+    return outcome == expected or (both_failed and "error 57014" in (outcome.result, expected.result))
 
 
 def _plain_outcomes(servers, mode, steps, refused):
