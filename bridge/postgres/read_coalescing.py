@@ -14,7 +14,7 @@ _PAUSE_SECONDS = 0.002
 # Linux's send buffer on loopback holds megabytes, and refills a narrow window as fast as it is read.
 # Across a network such a window would cap the rate.
 _LOOPBACK_PAUSE_SECONDS = 0.015
-_LOOPBACK_WINDOW_BYTES = 64 << 10
+_LOOPBACK_WINDOW_BYTES = 128 << 10
 # Larger frames fill the buffers sooner, so the pause shrinks in proportion.
 _SMALL_FRAME_BYTES = 256
 
