@@ -174,6 +174,7 @@ def delays(tables: Tables, mirror: Mirror, seconds: float) -> list[float]:
             time.sleep(max(0, started + number / _TRANSACTIONS_A_SECOND - time.monotonic()))
             commits.append((tables.update(5, tables=2), time.time()))
         cuts = running.result().cuts
+    print("Seconds for each batch:", *(cut["seconds"] for cut in cuts), flush=True)
     ends = [parse_lsn(cut["end_lsn"]) for cut in cuts]
     if not ends or ends[-1] <= commits[-1][0]:
         raise Failure("The last transaction was in no cut within 25 seconds.")
