@@ -102,8 +102,8 @@ class Topics:
         }
         self.options = {
             "kafka.max.poll.records": "5000",
-            # Spark reuses a consumer only after its last fetch has returned.
-            "kafka.fetch.max.wait.ms": "100",
+            # Spark reuses a consumer only after its last fetch has returned, so each partition can cost this wait.
+            "kafka.fetch.max.wait.ms": "10",
             # Spark never joins the group. It pools consumers by this name, which must imply their settings.
             "kafka.group.id": f"{config.transactional_id}-spark-{uuid.uuid4().hex[:8]}",
             **{f"kafka.{name}": value for name, value in self.properties.items()},
