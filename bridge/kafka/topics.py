@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from concurrent.futures import wait as wait_for
+from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -47,7 +48,19 @@ class KafkaTopics:
         # What the cluster made of each kind of topic's settings.
         self._accepted: dict[str, dict[str, str]] = {}
         self.admin = clients.make(AdminClient, {})
-        self.brokers = self._connect()
+        self._timeout = min(_CONNECT_SECONDS, self._config.kafka.timeout_seconds)
+        self._connect()
+
+    @cached_property
+    def brokers(self) -> list[int]:
+        name = formats.commits_topic(self._config.name)
+        try:
+            found = list(self.admin.list_topics(name, timeout=self._timeout).brokers)
+        except KafkaException as error:
+            raise self._clients.failure(error.args[0], "listing the brokers") from None
+        if not found:
+            raise Unavailable("Kafka lists no broker.", "Check that the brokers reach their controllers.")
+        return found
 
     def ensure(self, names: Sequence[str], partitions: int | None = None) -> None:
         wanted = dict.fromkeys(names, partitions or self._config.kafka.partitions)
@@ -149,10 +162,12 @@ class KafkaTopics:
         self._clients.wait(doing, attempt, lambda: sum(future.done() for future in futures.values()))
         return results
 
-    def _connect(self) -> list[int]:
-        timeout = min(_CONNECT_SECONDS, self._config.kafka.timeout_seconds)
-        cluster = self.results("connecting", {None: self.admin.describe_cluster(request_timeout=timeout)})
-        return [node.id for node in cluster[None].nodes]
+    def _connect(self) -> None:
+        """Not by `describe_cluster`: librdkafka aborts the process if all brokers are fenced, and none is listed."""
+        name = formats.commits_topic(self._config.name)
+        futures = self.admin.describe_topics(TopicCollection([name]), request_timeout=self._timeout)
+        answers = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED
+        self.results("connecting", {None: futures[name]}, *answers)
 
     def _learn(self, names: Iterable[str]) -> None:
         unknown = [name for name in dict.fromkeys(names) if name not in self._facts]

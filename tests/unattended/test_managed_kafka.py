@@ -204,3 +204,26 @@ def test_a_cluster_without_topic_ids_works_and_so_does_its_upgrade(make_bridge, 
     insert(bridge, 2)
     bridge.catch_up()
     assert inserted(bridge) == [1, 2]
+
+
+@pytest.mark.parametrize("command", ["status", "doctor"])
+def test_a_cluster_that_lists_no_broker_does_not_abort_the_process(make_bridge, proxy, command):
+    """While all its brokers are fenced, a cluster still answers."""
+    hidden = []
+
+    def fenced_after_the_first(request, answer):
+        if request.api != METADATA:
+            return answer
+        hidden.append(request)
+        # After the header and the throttle time come the brokers: one, with its id, host, port, rack and tags.
+        assert answer[9] == 2
+        end = 10 + 4 + answer[14] + 4 + 2
+        return answer if len(hidden) == 1 else answer[:9] + b"\x01" + answer[end:]
+
+    kafka = {"bootstrap_servers": proxy.address, "timeout_seconds": 2}
+    bridge = make_bridge("pgoutput", kafka=kafka)
+    proxy.on_answer = fenced_after_the_first
+    process = bridge.spawn(command)
+    assert process.wait() > 0 and len(hidden) > 1
+    assert "Traceback" not in process.output
+    assert "Check that the brokers" in process.output
