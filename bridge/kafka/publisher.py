@@ -15,6 +15,7 @@ from bridge.kafka.end_txn import DEBUG_CONTEXT, EndTxnLog
 from bridge.kafka.enqueue import enqueuer_for
 from bridge.kafka.pacing import BATCH_OVERHEAD, Pacer
 from bridge.kafka.topic_settings import STATE_RECORD_BYTES
+from bridge.kafka.undelivered import Undelivered
 from bridge.records.batch import PartitionBatch
 
 Result = TypeVar("Result")
@@ -36,8 +37,6 @@ _STAND_INS = (
 @dataclass
 class _Written:
     records: int = 0
-    # Delivery reports that were asked for and have not come.
-    awaited: int = 0
     start: int = -1
     end: int = -1
 
@@ -50,6 +49,10 @@ def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Resul
         if isinstance(error.__cause__, KafkaException):
             raise error.__cause__ from None
         raise KafkaException(KafkaError(KafkaError._FATAL, "the producer failed")) from None
+
+
+def _value_bytes(batch: PartitionBatch) -> int:
+    return sum(map(len, filter(None, batch.values)))
 
 
 class Publisher:
@@ -92,6 +95,7 @@ class Publisher:
         self._batch_bytes = int(kafka.properties.get("batch.size", batch_bytes))
         self._queue_is_bounded = queue_bytes == _QUEUE_BYTES
         self._pacer = Pacer(_QUEUE_BYTES)
+        self._undelivered = Undelivered(self._batch_bytes)
         self._resent = False
         self._open = False
         self._ended_at = 0.0
@@ -110,12 +114,12 @@ class Publisher:
             self._send(piece)
 
     def _send(self, batch: PartitionBatch) -> None:
-        written = self._written.setdefault((batch.topic, batch.partition), _Written())
+        place = batch.topic, batch.partition
+        written = self._written.setdefault(place, _Written())
         last = len(batch.values) - 1
         # The manifest needs only the offsets at both ends. The records between take the quick way.
         reported = {last} if written.records else {0, last}
         written.records += last + 1
-        written.awaited += len(reported)
         self._topics.add(batch.topic)
         position = 0
         for index in sorted(reported | batch.headers.keys() | batch.timestamps.keys()):
@@ -133,6 +137,8 @@ class Publisher:
             if index in batch.timestamps:
                 extras["timestamp"] = batch.timestamps[index]
             self._produce(batch.topic, batch.values[index], batch.keys[index], batch.partition, extras)
+            if index in reported:
+                self._undelivered.queued(place, _value_bytes(batch) if index == last else 0)
             position = index + 1
         self._poll(0)
 
@@ -141,8 +147,9 @@ class Publisher:
             return []
         self._drain()
         ranges = []
-        for (topic, partition), written in self._written.items():
-            if written.awaited or written.start < self._earlier_ends.get((topic, partition), 0):
+        for place, written in self._written.items():
+            topic, partition = place
+            if place in self._undelivered or written.start < self._earlier_ends.get(place, 0):
                 raise Unavailable(f"Kafka lost track of {topic}; the topic may have been deleted.")
             ranges.append(Range(topic, partition, written.start, written.end, written.records))
         if empty := {one.topic for one in ranges if one.start == 0}:
@@ -241,7 +248,7 @@ class Publisher:
             try:
                 self._producer.produce(topic, value, key, partition, **extras)
             except BufferError:
-                _serving_callbacks(self._producer.flush, 0.01)
+                self._await_deliveries(0.01)
                 self._poll(0)
                 return False
             except KafkaException as error:
@@ -259,9 +266,15 @@ class Publisher:
         self._raise_delivery_error()
 
     def _flush_briefly(self) -> bool:
-        left = _serving_callbacks(self._producer.flush, _SLICE_SECONDS)
+        is_empty = self._await_deliveries(_SLICE_SECONDS)
         self._raise_delivery_error()
-        return left == 0
+        return is_empty
+
+    def _await_deliveries(self, seconds: float) -> bool:
+        """Returns whether all records have been delivered."""
+        producer = self._producer
+        _serving_callbacks(producer.poll if self._undelivered.has_full_batch else producer.flush, seconds)
+        return not len(producer)
 
     def _finish(self, doing: str, call: Callable[[float], None]) -> None:
         """Repeats a transactional call that timed out: librdkafka takes it up where it was."""
@@ -307,10 +320,10 @@ class Publisher:
         if error is not None:
             self._delivery_error = self._delivery_error or (error, f"publishing to {message.topic()}")
             return
-        written = self._written.get((message.topic() or "", message.partition() or 0))
-        offset = message.offset()
-        if written is None or offset is None:
+        place, offset = (message.topic() or "", message.partition() or 0), message.offset()
+        if place not in self._undelivered or offset is None:
             return
-        written.awaited -= 1
+        self._undelivered.reported(place)
+        written = self._written[place]
         written.start = offset if written.start < 0 else min(written.start, offset)
         written.end = max(written.end, offset + 1)
