@@ -26,6 +26,8 @@ ConfigSource: TypeAlias = Config | str | os.PathLike[str]
 
 _LOG_SETTINGS = Path(__file__).with_name("log4j2.properties")
 _KAFKA = "org.apache.kafka."
+# Java's default would start a helper program before each `chmod` of Hadoop's.
+_DIRECT_LAUNCH = " -Djdk.lang.Process.launchMechanism=VFORK" if sys.platform == "linux" else ""
 
 
 def as_config(config: ConfigSource) -> Config:
@@ -52,9 +54,17 @@ def start_session(
             launch_jvm(loaded, chosen)
         conf = SparkConf(loadDefaults=False).setAll(list(chosen.items()))
         spark = SparkSession.builder.config(conf=conf).getOrCreate()
+        if starts_jvm:
+            _write_no_checksum_files(spark)
     if loaded:
         attach_iceberg_catalog(spark, loaded)
     return spark
+
+
+def _write_no_checksum_files(spark: SparkSession) -> None:
+    """Without its native library, Hadoop runs `chmod` for each file that it makes in a folder, and for its `.crc`."""
+    java, settings = jvm(spark), spark._jsc.hadoopConfiguration()
+    java.org.apache.hadoop.fs.FileSystem.get(java.java.net.URI("file:///"), settings).setWriteChecksum(False)
 
 
 def _local_settings(config: Config | None) -> dict[str, str]:
@@ -80,7 +90,7 @@ def _local_settings(config: Config | None) -> dict[str, str]:
         "spark.jars": ",".join(jar.as_uri() for jar in jars),
         "spark.driver.memory": config.mirror.memory if config else "2g",
         "spark.driver.extraJavaOptions": f"-Dlog4j2.configurationFile={_LOG_SETTINGS.as_uri()} "
-        f"-Dwalbridge.spark.log={level} -XX:+UseParallelGC",
+        f"-Dwalbridge.spark.log={level} -XX:+UseParallelGC{_DIRECT_LAUNCH}",
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.ui.retainedExecutions": "20",

@@ -121,6 +121,11 @@ def test_each_cut_equals_the_source_of_its_time(story: Story, number: int, table
     assert mirrored(done.cut.table(table)) == done.expected[table]
 
 
+def test_the_folder_gets_no_checksum_files(story: Story) -> None:
+    endings = {path.suffix for path in story.bridge.config.mirror.warehouse.rglob("*")}
+    assert {".parquet", ".avro", ".json"} <= endings and ".crc" not in endings
+
+
 def test_columns_follow_the_source(story: Story) -> None:
     assert story.rounds[2].cut.table("docs").dtypes[:7] == [
         ("id", "int"),
