@@ -27,6 +27,7 @@ MEASURES: dict[str, Callable[[dict[str, float], int], float]] = {
     "s to start": lambda run, _: run["start_seconds"],
     "s to set up": lambda run, _: run["init_seconds"],
     "% of a core": lambda run, _: run["cpu_seconds"] / run["seconds"] * 100,
+    "% of the time": lambda run, _: run["sender_seconds"] / run["seconds"] * 100,
 }
 
 
@@ -90,4 +91,8 @@ class Results:
             contestant = min(both, key=lambda name: statistics.median(run[cost] for run in samples[name]))
         if contestant not in samples:
             return None
-        return Figure(contestant, [MEASURES[measure](run, saved["rows"]) for run in samples[contestant]])
+        try:
+            return Figure(contestant, [MEASURES[measure](run, saved["rows"]) for run in samples[contestant]])
+        except KeyError:
+            # Saved before this measure was taken.
+            return None

@@ -25,6 +25,7 @@ _LATENCY_WARM_UP = 0.3
 _QUIET_SECONDS = 1.0
 _STREAMING = """SELECT clock_timestamp() FROM pg_replication_slots JOIN pg_stat_replication ON pid = active_pid
                 WHERE slot_name = %s AND state <> 'startup'"""
+_SENDER = "SELECT active_pid FROM pg_replication_slots WHERE slot_name = %s"
 _READING_ORDERS = """SELECT query_start FROM pg_stat_activity
                      WHERE datname = current_database() AND pid <> pg_backend_pid() AND query_start > to_timestamp(%s)
                        AND query ~ '^(COPY|SELECT "id").*orders'"""
@@ -96,8 +97,10 @@ def drain(contestant: Contestant, rows: int, end_lsn: str) -> Sample:
         with running(contestant):
             started = await_streaming(contestant)
             meter = Meter(contestant.pid)
+            sender = Meter(contestant.course.database.sql(_SENDER, contestant.name)[0][0])
             (last,) = watch(contestant, lambda: consumer.consume(1, 1), "the last row", 0)
             sample = {"seconds": time.time() - started, "start_seconds": started - launched, **meter.read()}
+            sample["sender_seconds"] = sender.read()["cpu_seconds"]
     if last.error():
         raise Failure(f"Cannot read {last.topic()}: {last.error().str()}")
     _check_delivery(contestant, rows + 1)

@@ -77,6 +77,8 @@ TARGETS = [
     *_rates("First snapshot", "snapshot", {"debezium": 6}),
     *_rates("Large first snapshot", "large-snapshot", {"copy": 0.4}),
     _variant("Large online snapshot", "large-snapshot", "online", "walbridge", 0.5),
+    Target("Orders across a network: the sender is busy", "network", "% of the time", None),
+    Target("Orders, 1 a transaction: the sender is busy", "single", "% of the time", None),
     Target("Orders across a network: CPU", "network", _CPU, "debezium"),
     Target("Orders across a network: peak memory", "network", "MiB", "debezium"),
     Target("Orders: CPU", "orders", _CPU, "debezium", at_most=0.2),
