@@ -165,6 +165,8 @@ class NewSlot(Protocol):
     ports: Ports
     # It carries on another tool's slot, whose consumers already have the tables' rows.
     is_handover: bool
+    # Those that are selected now. `create` says which are at the slot's start.
+    tables: list[TableName]
 
     def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
         """Replaces any earlier slot. Returns where the new one starts, and the selected tables there.

@@ -75,6 +75,10 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
         and not stored.tables
         and any(one.shape == "outbox" for one in config.all_outputs)
     )
+    # The brokers make them while PostgreSQL enrols the tables.
+    workspace.schemas.order_topics(
+        [one for table in slot.tables for one in workspace.schemas.topics_of(table)]
+    )
     start, schemas = slot.create(keep_export=reads_outboxes)
     workspace.position.start_at(start)
     begin_anew(tables.store, tables.selection, workspace.schemas, schemas, fill=fill)

@@ -51,6 +51,7 @@ class PreparedSlot:
         elif config.postgres.slot and self.plugin.uses_pg_publication and not stored.checkpoint:
             check_publication_is_ours(control, capture.catalog.publications)
         self._selected = _check_tables(capture)
+        self.tables = [schema.table for schema in self._selected]
         _check_still_hidden(connections.server, stored, capture.selection, self._selected)
         self._handover_lsn = _check_handover(connections, handover, capture.selection) if handover else 0
         capture.install()

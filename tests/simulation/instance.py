@@ -10,7 +10,7 @@ from bridge.pipeline.loop import Pipeline
 from bridge.pipeline.ports import Ports, StoredState, StreamFormat
 from bridge.pipeline.recovery import Server, Slot
 from bridge.postgres.plugins import PLUGINS, Plugin
-from bridge.tables.schema import TableSchema
+from bridge.tables.schema import TableName, TableSchema
 from tests.simulation.database import SlotState
 from tests.simulation.kafka import Client
 from tests.simulation.scenario import BRIDGE_ID, NAME
@@ -85,6 +85,10 @@ class ModelSlot:
     ports: Ports
     bridge_id: str = BRIDGE_ID
     is_handover: bool = False
+
+    @property
+    def tables(self) -> list[TableName]:
+        return [table.schema.table for table in self.instance.world.database.durable.values()]
 
     def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
         self.instance.call("create_slot", postgres=True)
