@@ -118,6 +118,7 @@ class _Job:
                 f"The mirror is at offset {start} of {self.topics.commits}, partition 0, "
                 f"which now runs from {held.start} to {held.end}."
             )
+        log.info("following", topic=self.topics.commits, offset=start, end=held.end)
         if (end := self.ledger.pending_end()) is not None:
             self._repeat(end)
         try:
