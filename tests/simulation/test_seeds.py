@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.__main__ import main
 from tests.simulation.world import World, simulate
 
-_SEEDS = 200
+_SEEDS = 300
 _AT_LEAST = 5
 _PORT_CALLS = ("read", "confirm", "send", "send_state", "flush", "commit", "mark", "open_chunk", "read_piece")
 _SITUATIONS = (
