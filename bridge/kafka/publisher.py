@@ -11,9 +11,10 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from bridge.errors import Unavailable
 from bridge.kafka.checkpoint import Range
 from bridge.kafka.clients import Clients
-from bridge.kafka.end_txn import DEBUG_CONTEXT, EndTxnLog
 from bridge.kafka.enqueue import enqueuer_for
+from bridge.kafka.marker_pause import MarkerPause
 from bridge.kafka.pacing import BATCH_OVERHEAD, Pacer
+from bridge.kafka.producer_log import DEBUG_CONTEXT, ProducerLog
 from bridge.kafka.topic_settings import STATE_RECORD_BYTES
 from bridge.kafka.undelivered import Undelivered
 from bridge.records.batch import PartitionBatch
@@ -23,8 +24,6 @@ Result = TypeVar("Result")
 _QUEUE_BYTES = 24 << 20
 _BATCH_BYTES = 900_000
 _SLICE_SECONDS = 0.25
-# The broker writes a commit's markers after answering. librdkafka waits 20 ms if it asks for more before that.
-_MARKER_SECONDS = 0.003
 # What librdkafka reports for a record in place of the broker's answer, such as INVALID_TIMESTAMP.
 _STAND_INS = (
     KafkaError._PURGE_QUEUE,
@@ -72,7 +71,7 @@ class Publisher:
         self._clients = clients
         queue_bytes = max(_QUEUE_BYTES, 2 * kafka.max_record_bytes)
         batch_bytes = min(kafka.max_record_bytes - BATCH_OVERHEAD, _BATCH_BYTES)
-        self._end_txn_log = EndTxnLog()
+        self._log = ProducerLog()
         self._producer = clients.make(
             Producer,
             {
@@ -89,7 +88,7 @@ class Publisher:
                 "socket.nagle.disable": True,
             },
             debug=DEBUG_CONTEXT,
-            logger=self._end_txn_log,
+            logger=self._log,
         )
         # Making the producer has checked that this is a number.
         self._batch_bytes = int(kafka.properties.get("batch.size", batch_bytes))
@@ -98,7 +97,7 @@ class Publisher:
         self._undelivered = Undelivered(self._batch_bytes)
         self._resent = False
         self._open = False
-        self._ended_at = 0.0
+        self._pause = MarkerPause()
         self._topics: set[str] = set()
         self._written: dict[tuple[str, int], _Written] = {}
         self._earlier_ends: dict[tuple[str, int], int] = {}
@@ -171,7 +170,7 @@ class Publisher:
         return self._resent
 
     def await_markers(self) -> None:
-        if (left := self._ended_at + _MARKER_SECONDS - time.monotonic()) > 0:
+        if left := self._pause.left(time.monotonic()):
             time.sleep(left)
 
     def close(self) -> None:
@@ -200,20 +199,23 @@ class Publisher:
             except KafkaException as error:
                 raise self._clients.failure(error.args[0], "beginning a transaction") from None
             self._open = True
+            self._log.start_transaction()
+            self._pause.began(time.monotonic())
 
     def _end(self, doing: str, call: Callable[[float], None]) -> None:
         # First, so that trouble with the requests before EndTxn is not taken for trouble with it.
         self._drain()
-        self._end_txn_log.start_request()
+        self._log.start_end_txn()
+        started = time.monotonic()
         self._finish(doing, call)
+        self._pause.ended(now := time.monotonic(), round_trip=now - started)
         self._open = False
         # Until the log has been read, nothing says otherwise.
         self._resent = True
         self._poll(0)
-        self._resent = self._end_txn_log.resent
+        self._resent = self._log.resent
         self._earlier_ends.update({place: written.end for place, written in self._written.items()})
         self._written = {}
-        self._ended_at = time.monotonic()
 
     def _paced(self, batch: PartitionBatch) -> Iterator[PartitionBatch]:
         """Flushes between pieces where a topic takes less than a batch, or the queue more than it should."""
@@ -231,7 +233,10 @@ class Publisher:
     def _drain(self) -> None:
         # A flush wakes every thread of librdkafka, even with nothing to send.
         if len(self._producer):
+            started = time.monotonic()
             self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
+            if (registered_at := self._log.registered_at) and registered_at > started:
+                self._pause.registered(waited=registered_at - started)
         self._raise_delivery_error()
         self._pacer.flushed()
 
