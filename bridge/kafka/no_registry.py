@@ -9,5 +9,8 @@ class NoRegistry:
     def holds(self, subject: str, schema: AvroSchema, schema_id: int) -> bool:
         return True
 
+    def order_schema(self, subject: str, schema: AvroSchema) -> None:
+        pass
+
     def register(self, subject: str, schema: AvroSchema) -> int:
         return NO_SCHEMA_ID

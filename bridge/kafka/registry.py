@@ -9,6 +9,7 @@ from bridge.errors import ConfigError, DataError, SchemaRefused, SetupError
 from bridge.kafka.formats import AvroSchema
 from bridge.kafka.registry_http import Denied, RegistryHttp, escape
 from bridge.kafka.registry_listing import Listing, SubjectNames, is_same_schema
+from bridge.kafka.registry_orders import Orders
 from bridge.kafka.registry_override import Override, Overrides
 
 # The subject exists, and the registry does not see this schema among its versions.
@@ -37,9 +38,11 @@ class Registry:
         self._may_override = settings.on_incompatible == "override"
         self._listing = Listing(self._http)
         self._names = SubjectNames(self._http)
+        self._orders = Orders(self._find_or_add)
         self._schemas: dict[int, AvroSchema] = {}
 
     def close(self) -> None:
+        self._orders.close()
         self._http.close()
 
     def check_access(self, subject: str) -> None:
@@ -64,17 +67,13 @@ class Registry:
         found = self._http.call("GET", f"/schemas/ids/{schema_id}?subject={escape(subject)}")
         return found is not None and is_same_schema(found["schema"], schema)
 
+    def order_schema(self, subject: str, schema: AvroSchema) -> None:
+        self._orders.place(subject, schema)
+
     def register(self, subject: str, schema: AvroSchema) -> int:
-        if self._names.lacks(subject):
-            # If it is there after all, a registry gives the id that the schema has, or refuses.
-            with suppress(SetupError, SchemaRefused):
-                return self._add_version(subject, schema)
-        # Looking first lets a role that may only read work with schemas that were registered for it.
-        known = self.lookup(subject, schema)
-        if known is not None:
-            return known
         try:
-            return self._add_version(subject, schema)
+            ordered = self._orders.take(subject, schema)
+            return self._find_or_add(subject, schema) if ordered is None else ordered
         except SchemaRefused as refused:
             if not (self._may_override and self._overrides):
                 raise
@@ -115,6 +114,15 @@ class Registry:
 
     def _numbers(self, subject: str) -> list[int]:
         return self._http.call("GET", f"/subjects/{escape(subject)}/versions") or []
+
+    def _find_or_add(self, subject: str, schema: AvroSchema) -> int:
+        if self._names.lacks(subject):
+            # If it is there after all, a registry gives the id that the schema has, or refuses.
+            with suppress(SetupError, SchemaRefused):
+                return self._add_version(subject, schema)
+        # Looking first lets a role that may only read work with schemas that were registered for it.
+        known = self.lookup(subject, schema)
+        return self._add_version(subject, schema) if known is None else known
 
     def _add_version(self, subject: str, schema: AvroSchema) -> int:
         path = f"/subjects/{escape(subject)}/versions"

@@ -129,7 +129,8 @@ class RegistryHttp:
                 log.info("keeping to the registry's rate limit (status 429)", extra={"pause": asked})
                 self._was_throttled = True
             own_pause = min(2 * own_pause, _LONGEST_OWN_PAUSE_SECONDS)
-            while (left := resume_at - time.monotonic()) > 0:
+            # Another thread closes the client when the answer is no longer wanted.
+            while (left := resume_at - time.monotonic()) > 0 and not self._client.is_closed:
                 pulse()
                 time.sleep(min(left, _SHORTEST_PAUSE_SECONDS))
 

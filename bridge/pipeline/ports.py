@@ -105,6 +105,9 @@ class Schemas(Protocol):
     def holds(self, subject: str, schema: AvroSchema, schema_id: int) -> bool:
         """Whether the subject is still there, and the id still stands for this schema."""
 
+    def order_schema(self, subject: str, schema: AvroSchema) -> None:
+        """It is registered meanwhile. `register` waits for that, and raises what went wrong."""
+
     def register(self, subject: str, schema: AvroSchema) -> int: ...
 
 

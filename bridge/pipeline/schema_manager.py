@@ -4,7 +4,8 @@ import hashlib
 import hmac
 import io
 import json
-from collections.abc import Collection, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import fastavro
@@ -33,6 +34,9 @@ from bridge.tables.outputs import takes_changes, takes_snapshot
 from bridge.tables.schema import Layout, TableName, TableSchema
 from bridge.tables.selection import Selection
 from bridge.tables.state import TableState, Topic
+
+# How many tables' schemas the registry is given ahead of need.
+_TABLES_AHEAD = 16
 
 
 def hash_key_fingerprint(key: bytes) -> str:
@@ -95,8 +99,34 @@ class SchemaManager:
     def settle(self, old: TableState, layout: Layout) -> TableState:
         """The state once its outputs' topics exist and their schemas are registered."""
         state = self.configured(old, layout)
-        if lead := self._outputs.lead_of(layout.table):
-            state = self._settle_lead(lead, old, state, layout)
+        return self._settle(old, state, layout, self._lead_schemas(state, layout))
+
+    def settle_all(self, tables: Iterable[tuple[TableState, Layout]]) -> Iterator[TableState]:
+        ahead: deque[tuple[TableState, TableState, Layout, AvroSchemas | None]] = deque()
+        for old, layout in tables:
+            state = self.configured(old, layout)
+            schemas = self._lead_schemas(state, layout)
+            if schemas and (lead := self._outputs.lead_of(layout.table)):
+                topic = self._topics.names.claim(lead, layout.table)
+                self._ports.schemas.order_schema(f"{topic}-value", schemas.value)
+                if schemas.key:
+                    self._ports.schemas.order_schema(f"{topic}-key", schemas.key)
+            ahead.append((old, state, layout, schemas))
+            if len(ahead) > _TABLES_AHEAD:
+                yield self._settle(*ahead.popleft())
+        for waiting in ahead:
+            yield self._settle(*waiting)
+
+    def _lead_schemas(self, state: TableState, layout: Layout) -> AvroSchemas | None:
+        if self._outputs.lead_of(layout.table) is None:
+            return None
+        return avro_schemas(replace(layout, defaults=state.defaults), self.options)
+
+    def _settle(
+        self, old: TableState, state: TableState, layout: Layout, schemas: AvroSchemas | None
+    ) -> TableState:
+        if schemas and (lead := self._outputs.lead_of(layout.table)):
+            state = self._settle_lead(lead, old, state, layout, schemas)
         else:
             state = replace(
                 state, topic=None, key_schema_id=None, value_schema_id=None, schema_fingerprint=""
@@ -109,12 +139,11 @@ class SchemaManager:
         return self.others.are_as_configured(state)
 
     def _settle_lead(
-        self, lead: OutputConfig, old: TableState, state: TableState, layout: Layout
+        self, lead: OutputConfig, old: TableState, state: TableState, layout: Layout, schemas: AvroSchemas
     ) -> TableState:
         facts = self._topics.ensure(lead, layout.table, has_key=bool(layout.message_key))
         topic = facts.topic.name
         state = replace(state, lead=lead.name, topic=self.others.carried_topic(old, lead, facts.topic))
-        schemas = avro_schemas(replace(layout, defaults=state.defaults), self.options)
         fingerprint = hashlib.sha256(json.dumps([schemas.key, schemas.value]).encode()).hexdigest()[:32]
         if fingerprint != old.schema_fingerprint or state.topic != old.topic:
             with concerning(layout.table, SchemaRefused):

@@ -35,10 +35,9 @@ def begin_anew(
     for schema in schemas:
         if refusal := refusals[schema.id]:
             _refuse_anew(store, selection, destinations, selection.lasting(schema), refusal)
-    for layout in layouts:
-        name = layout.table
-        known = store.states.get(name, TableState(layout.schema))
-        state = destinations.settle(_forgotten(known), layout)
+    known = (_forgotten(store.states.get(layout.table, TableState(layout.schema))) for layout in layouts)
+    for state in destinations.settle_all(zip(known, layouts, strict=True)):
+        name = state.table
         if not selection.outputs.takes_snapshots(name):
             if name in earlier and selection.outputs.is_outbox(name):
                 why = events_lost(name, "it was given a new slot")
@@ -53,7 +52,7 @@ def begin_anew(
             state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
         else:
             state = state.becoming(Status.STREAMING)
-        store.put(replace(state, unwritten=empty[layout.schema.id], unfilled=()), "added")
+        store.put(replace(state, unwritten=empty[state.schema.id], unfilled=()), "added")
 
 
 def _forgotten(state: TableState) -> TableState:

@@ -1,6 +1,6 @@
 """What the table tracker needs from the layers above it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from typing import Protocol
 
 from bridge.tables.schema import Layout, PgType, TableName, TableSchema
@@ -26,6 +26,9 @@ class Destinations(Protocol):
 
     def settle(self, old: TableState, layout: Layout) -> TableState:
         """The state once its outputs' topics exist and their schemas are registered."""
+
+    def settle_all(self, tables: Iterable[tuple[TableState, Layout]]) -> Iterator[TableState]:
+        """As `settle`, one after another, while the registry works on the next few."""
 
     def is_settled(self, state: TableState) -> bool:
         """Whether the registry has confirmed the state's schemas since the bridge connected."""

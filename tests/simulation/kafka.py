@@ -213,6 +213,9 @@ class Client:
         self._instance.call("lookup")
         return self._world.registry.id_of(schema) == schema_id
 
+    def order_schema(self, subject: str, schema: AvroSchema) -> None:
+        """Nothing runs in the background here."""
+
     def register(self, subject: str, schema: AvroSchema) -> int:
         self._instance.call("register")
         world = self._world
