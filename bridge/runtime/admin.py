@@ -21,6 +21,7 @@ from bridge.postgres.installation import (
 from bridge.postgres.plugins import PLUGINS
 from bridge.postgres.stream import identify
 from bridge.postgres.system_catalog import SystemCatalog
+from bridge.runtime.allocator import collect_garbage_less_often
 from bridge.runtime.connections import open_connections
 from bridge.runtime.database import LeaderDatabase
 from bridge.runtime.hooks import load_hooks
@@ -34,6 +35,7 @@ from bridge.tables.state import TableState
 
 def initialize(config: Config, handover: Handover | None = None) -> bool:
     """False if it had been done before. A running bridge is left undisturbed."""
+    collect_garbage_less_often()
     load_hooks(config)
     with closing(connect(config)) as connection:
         slots.check_wal_level(connection)
@@ -49,6 +51,7 @@ def initialize(config: Config, handover: Handover | None = None) -> bool:
 
 
 def rebuild(config: Config) -> None:
+    collect_garbage_less_often()
     with open_connections(config, ProcessState(), "give way", trusting=False) as connections:
         startup.set_up(connections.config, LeaderDatabase(connections), connections.stored, rebuild=True)
 

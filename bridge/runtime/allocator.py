@@ -1,9 +1,7 @@
-"""Has glibc keep freed memory for the next batch.
-
-Left alone, it gives librdkafka's buffers back to the kernel after each request, and the next one faults them in again.
-"""
+"""Tunes how glibc and Python look after the memory of a process that runs a bridge."""
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -13,9 +11,16 @@ _M_MMAP_THRESHOLD = -3
 # Room for several requests, and more than the largest usual one.
 _THRESHOLDS = {_M_TRIM_THRESHOLD: 16 << 20, _M_MMAP_THRESHOLD: 4 << 20}
 _USERS_SETTINGS = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES")
+_NEW_OBJECTS_A_COLLECTION = 50_000
+
+
+def collect_garbage_less_often() -> None:
+    """By default Python goes through all tables' states again and again while it makes them."""
+    gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
 
 
 def keep_freed_memory() -> None:
+    """Left alone, glibc gives librdkafka's buffers back to the kernel after each request, and faults them in again."""
     if platform.libc_ver()[0] != "glibc" or any(name in os.environ for name in _USERS_SETTINGS):
         return
     for parameter, size in _THRESHOLDS.items():

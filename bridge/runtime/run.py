@@ -1,5 +1,6 @@
 """The retry policy: what is tried again, how soon, and what ends the process."""
 
+import gc
 import logging
 import random
 from contextlib import suppress
@@ -13,7 +14,7 @@ from bridge.kafka.stops import record_stop
 from bridge.postgres.errors import Locked
 from bridge.postgres.leadership import Stance
 from bridge.postgres.open_transactions.reassembly import Reconnect
-from bridge.runtime.allocator import keep_freed_memory
+from bridge.runtime.allocator import collect_garbage_less_often, keep_freed_memory
 from bridge.runtime.connections import open_connections
 from bridge.runtime.hooks import load_hooks
 from bridge.runtime.process import ProcessState, Stopped
@@ -32,12 +33,16 @@ def run_bridge(
 ) -> None:
     """Every retry is a new start from the committed checkpoint, so no error needs a recovery of its own."""
     keep_freed_memory()
+    collect_garbage_less_often()
     load_hooks(config)
     failures = 0
     grace = RotationGrace(config)
 
     def attempt() -> None:
         stance: Stance = "wait" if standby else "give way" if process_state.has_led else "take over"
+        if failures:
+            # What is left of the last attempt is old, and might wait for days.
+            gc.collect()
         with open_connections(config, process_state, stance) as connections:
             stream_changes(connections, until_caught_up=until_caught_up)
 
