@@ -33,7 +33,15 @@ def has_binary(pg_type: PgType) -> bool:
 
 def codec_for(column: Column, options: Options, *, hashed: bool = False, announced: bool = False) -> Codec:
     """`announced` says that the row's field gets a default, which must be of its union's first type."""
-    decoder = _decoder(column.type, options)
+    return _codec(column.type, column.not_null, column.default, options, hashed, announced)
+
+
+# Thousands of tables have few kinds of column between them.
+@lru_cache(maxsize=4096)
+def _codec(
+    pg_type: PgType, not_null: bool, expression: str | None, options: Options, hashed: bool, announced: bool
+) -> Codec:
+    decoder = _decoder(pg_type, options)
     if hashed:
         decoder = _hashing(decoder, options.hash_key)
     conversion = decoder.conversion
@@ -41,15 +49,15 @@ def codec_for(column: Column, options: Options, *, hashed: bool = False, announc
     filler = placeholder = None
     if options.profile == "native":
         branches = ["null", value_schema]
-        key_branches = [value_schema] if column.not_null else [*branches]
+        key_branches = [value_schema] if not_null else [*branches]
         if conversion.can_overflow:
             key_branches.append("string")
     else:
-        default = None if hashed else default_value(column, conversion)
+        default = None if hashed else default_value(pg_type, expression, conversion)
         if default is not None:
             as_json = default.decode("latin-1") if isinstance(default, bytes) else default
             value_schema = connect.annotate(value_schema, {"connect.default": as_json})
-        if column.not_null and not conversion.always_optional:
+        if not_null and not conversion.always_optional:
             branches = [value_schema]
             filler = conversion.zero if default is None else default
         else:
@@ -87,7 +95,6 @@ def _index(branches: list[Any], schema: Any) -> int | None:
     return branches.index(schema) if len(branches) > 1 and schema in branches else None
 
 
-# Thousands of tables have few types between them.
 @lru_cache(maxsize=1024)
 def _decoder(pg_type: PgType, options: Options) -> _Decoder:
     entry = entry_for(pg_type)

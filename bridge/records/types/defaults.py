@@ -4,7 +4,7 @@ import math
 import re
 
 from bridge.records.types.conversion import Conversion, Unfit
-from bridge.tables.schema import Column
+from bridge.tables.schema import PgType
 
 _CALL = re.compile(r"\(?[A-Za-z0-9_.]+\(.*\)")
 _LITERAL = re.compile(r"'((?:[^']|'')*)'")
@@ -27,12 +27,12 @@ _FOR_A_CALL = {
 }
 
 
-def default_value(column: Column, conversion: Conversion) -> object:
+def default_value(pg_type: PgType, expression: str | None, conversion: Conversion) -> object:
     """A value of the conversion's schema, or None if Debezium gives the column no default."""
-    text = _default_text(column)
+    text = _default_text(pg_type, expression)
     if text is None:
         return None
-    if column.type.kind == "base" and column.type.name == "bool":
+    if pg_type.kind == "base" and pg_type.name == "bool":
         return text.lower() == "true"
     try:
         # A float's default is written with the digits of the literal, not those of the nearest float4.
@@ -46,8 +46,7 @@ def default_value(column: Column, conversion: Conversion) -> object:
     return value
 
 
-def _default_text(column: Column) -> str | None:
-    expression, pg_type = column.default, column.type
+def _default_text(pg_type: PgType, expression: str | None) -> str | None:
     if expression is None or expression.startswith("NULL::") or pg_type.declared_oid:
         return None
     if pg_type.kind == "enum":
