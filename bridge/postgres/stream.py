@@ -2,7 +2,6 @@
 
 import contextlib
 import select
-import struct
 import threading
 import time
 from typing import Any, NoReturn
@@ -17,16 +16,13 @@ from bridge.pipeline.recovery import Server
 from bridge.postgres import copy_data
 from bridge.postgres.connection import Connection
 from bridge.postgres.errors import explained
-from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US
-from bridge.postgres.protocol.walsender import encode_feedback
-from bridge.postgres.read_coalescing import ReadCoalescer
+from bridge.postgres.protocol.walsender import encode_feedback, frame_sent_at
+from bridge.postgres.read_coalescing import ReadCoalescer, narrow_window_if_near
 
 _READ_BYTES = 1 << 20
 _READ_FRAMES = 4096
 _FEEDBACK_SECONDS = 1.0
 _GOODBYE_SECONDS = 2.0
-_SEND_TIME = struct.Struct(">q")
-_SEND_TIME_OFFSETS = {ord("w"): 17, ord("k"): 9}
 
 
 def identify(connection: Connection) -> Server:
@@ -51,7 +47,8 @@ class ReplicationStream:
         self._connection = connection
         self._pgconn = connection.pgconn
         self._timeout = connection.config.postgres.timeout_seconds
-        self._coalescer = ReadCoalescer(self._pgconn.socket)
+        self._coalescer = ReadCoalescer()
+        narrow_window_if_near(self._pgconn.socket)
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._heartbeat = threading.Thread(target=self._keep_answering, name="feedback", daemon=True)
@@ -86,10 +83,7 @@ class ReplicationStream:
                 frames = self._await_frames(wait)
         if frames:
             self._connection.note_wait(0, heard=True)
-            last = frames[-1]
-            offset = _SEND_TIME_OFFSETS.get(last[0]) if len(last) else None
-            if offset and len(last) >= offset + _SEND_TIME.size:
-                self.sent_at = _SEND_TIME.unpack_from(last, offset)[0] + POSTGRES_EPOCH_US
+            self.sent_at = frame_sent_at(frames[-1])
         return frames
 
     def confirm(self, lsn: int) -> None:
@@ -133,9 +127,10 @@ class ReplicationStream:
                     self._pgconn.consume_input()
                     status, room = copy_data.take(self._pgconn, frames, _READ_FRAMES, room)
                     if status == 0 and len(frames) == held:
-                        self._coalescer.emptied(held, _READ_BYTES - room)
                         break
                 self._ended = status < 0
+                if frames:
+                    self._coalescer.took(frames, _READ_BYTES - room, ran_dry=status == 0)
             except psycopg.Error:
                 if not frames:
                     raise

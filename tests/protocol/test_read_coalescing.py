@@ -1,33 +1,132 @@
-"""How a backlog gathers between reads, on real sockets and a clock that the test moves."""
+"""How a backlog gathers between reads: against a model of the sender and its link, and on real sockets."""
 
 import socket
+from collections import deque
+from dataclasses import dataclass
 
 import pytest
 
 from bridge.postgres import read_coalescing
-from bridge.postgres.read_coalescing import ReadCoalescer
+from bridge.postgres.read_coalescing import ReadCoalescer, narrow_window_if_near
 
-ROW = 100
-# A pause as long as this would show in the lag.
-TOO_LONG = 0.1
+TICK = 0.00005
+WINDOW = 100
+FRAME_BYTES = 1300
 
 
 class Clock:
+    """Moves the link along while the reader sleeps."""
+
     def __init__(self):
-        self.now = 0.0
+        self.now, self.on_tick = 0.0, lambda: None
 
     def monotonic(self):
         return self.now
 
     def sleep(self, seconds):
         assert seconds > 0
-        self.now += seconds
+        for _ in range(max(round(seconds / TICK), 1)):
+            self.now += TICK
+            self.on_tick()
 
 
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(read_coalescing, "time", clock := Clock())
     return clock
+
+
+@dataclass
+class Link:
+    """A sender that makes two frames a tick while its buffer has room. Sizes are in frames."""
+
+    clock: Clock
+    buffer: int
+    round_trip: float
+    # What the server's clock shows at a time of ours.
+    server_time: object = lambda now: now + 1000
+
+    def __post_init__(self):
+        self.unsent, self.under_way, self.received, self.credits = deque(), deque(), [], deque()
+        self.window, self.made, self.packets = WINDOW, 0, 0
+        self.clock.on_tick = self.tick
+
+    def tick(self):
+        now = self.clock.now
+        if len(self.unsent) < self.buffer:
+            self.unsent += [b"w" + bytes(16) + int(self.server_time(now) * 1e6).to_bytes(8)] * 2
+            self.made += 2
+        while self.credits and self.credits[0][0] <= now:
+            self.window += self.credits.popleft()[1]
+        if count := min(self.window, len(self.unsent)):
+            self.window, self.packets = self.window - count, self.packets + 1
+            self.under_way.append((now + self.round_trip / 2, [self.unsent.popleft() for _ in range(count)]))
+        while self.under_way and self.under_way[0][0] <= now:
+            self.received += self.under_way.popleft()[1]
+
+    def drain(self, coalescer, seconds):
+        """Returns the share of the time that the sender worked, and its packets as a share of its ticks."""
+        until, self.made, self.packets = self.clock.now + seconds, 0, 0
+        while self.clock.now < until:
+            coalescer.wait()
+            self.clock.sleep(TICK)
+            if frames := self.received:
+                self.received = []
+                self.credits.append((self.clock.now + self.round_trip / 2, len(frames)))
+                coalescer.took(frames, len(frames) * FRAME_BYTES, ran_dry=True)
+        return self.made / 2 / (seconds / TICK), self.packets / (self.made / 2)
+
+
+@pytest.mark.parametrize("round_trip", [0, 0.00025, 0.001])
+def test_a_sender_with_a_large_buffer_never_waits_and_makes_few_packets(clock, round_trip):
+    busy, packets = Link(clock, 2000, round_trip).drain(ReadCoalescer(), 2)
+    assert busy > 0.99
+    assert packets < 0.25
+
+
+@pytest.mark.parametrize("buffer", [2, 50, 200])
+@pytest.mark.parametrize("round_trip", [0, 0.00025])
+def test_the_pause_shrinks_to_what_a_small_buffer_holds(clock, buffer, round_trip):
+    busy, _ = Link(clock, buffer, round_trip).drain(ReadCoalescer(), 2)
+    assert busy > 0.85
+
+
+def test_a_link_that_is_the_limit_gets_no_pauses(clock):
+    round_trip = 0.005
+    busy, _ = Link(clock, 2000, round_trip).drain(ReadCoalescer(), 4)
+    assert busy > 0.95 * (WINDOW / (round_trip + 2 * TICK)) / (2 / TICK)
+
+
+@pytest.mark.parametrize(
+    "server_time",
+    [
+        lambda now: 1000 + now * 1.0005,
+        lambda now: 1000 + now * 0.9995,
+        lambda now: 1000 + now + 60 * (now > 1),
+    ],
+    ids=["fast", "slow", "set forward"],
+)
+def test_the_servers_clock_may_differ(clock, server_time):
+    link, coalescer = Link(clock, 2000, 0.00025, server_time), ReadCoalescer()
+    link.drain(coalescer, 12)
+    busy, packets = link.drain(coalescer, 1)
+    assert busy > 0.98 and packets < 0.25
+
+
+def test_a_clock_that_is_set_back_ends_only_the_pauses(clock):
+    link = Link(clock, 2000, 0.00025, lambda now: 1000 + now - 60 * (now > 1))
+    assert link.drain(ReadCoalescer(), 2)[0] > 0.99
+
+
+def test_there_is_no_pause_before_the_socket_runs_dry_and_work_counts_towards_one(clock):
+    coalescer, frame = ReadCoalescer(), b"w" + bytes(24)
+    coalescer.took([frame], len(frame), ran_dry=False)
+    coalescer.wait()
+    assert clock.now == 0
+    coalescer.took([frame], len(frame), ran_dry=True)
+    clock.sleep(coalescer.pause / 2)
+    coalescer.wait()
+    assert clock.now == pytest.approx(coalescer.pause)
 
 
 @pytest.fixture
@@ -37,74 +136,38 @@ def loopback():
         socket.create_connection(server.getsockname()) as receiver,
         server.accept()[0] as sender,
     ):
+        receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         yield sender, receiver
 
 
-@pytest.fixture
-def unix():
-    sender, receiver = socket.socketpair()
-    with sender, receiver:
-        yield sender, receiver
-
-
-def waited(clock, coalescer):
-    before = clock.now
-    coalescer.wait()
-    return clock.now - before
-
-
-def pause_after(clock, receiver, frames, frame_size):
-    coalescer = ReadCoalescer(receiver.fileno())
-    coalescer.emptied(frames, frames * frame_size)
-    return waited(clock, coalescer)
-
-
-def test_it_pauses_only_after_a_read_that_brought_frames(clock, loopback):
-    coalescer = ReadCoalescer(loopback[1].fileno())
-    assert waited(clock, coalescer) == 0
-    coalescer.emptied(10, 10 * ROW)
-    assert 0 < waited(clock, coalescer) < TOO_LONG
-    assert waited(clock, coalescer) == 0
-    coalescer.emptied(0, 0)
-    assert waited(clock, coalescer) == 0
-
-
-def test_time_spent_on_the_frames_counts_towards_the_pause(clock, loopback):
-    whole = pause_after(clock, loopback[1], 10, ROW)
-    coalescer = ReadCoalescer(loopback[1].fileno())
-    for share_spent, share_left in [(0.25, 0.75), (2, 0)]:
-        coalescer.emptied(10, 10 * ROW)
-        clock.now += whole * share_spent
-        assert waited(clock, coalescer) == pytest.approx(whole * share_left)
-
-
-def test_no_more_bytes_gather_when_frames_are_large(clock, loopback):
-    """At a given rate of rows, the bytes that gather are the pause times the size of a frame."""
-    gathered = [size * pause_after(clock, loopback[1], 10, size) for size in (10_000, 100_000, 1_000_000)]
-    assert gathered[0] > 0
-    assert gathered == pytest.approx([gathered[0]] * 3)
-
-
-def test_tiny_frames_and_many_frames_do_not_lengthen_the_pause(clock, loopback):
-    usual = pause_after(clock, loopback[1], 10, ROW)
-    assert pause_after(clock, loopback[1], 10, 1) == pytest.approx(usual)
-    assert pause_after(clock, loopback[1], 100_000, ROW) == pytest.approx(usual)
+def buffer_of(end):
+    return end.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
 
 
 def test_on_loopback_the_window_is_narrowed_and_nothing_is_lost(loopback):
     sender, receiver = loopback
-    receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
-    wide = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
-    ReadCoalescer(receiver.fileno())
+    wide = buffer_of(receiver)
+    narrow_window_if_near(receiver.fileno())
     block = bytes(range(256)) * 64
     for _ in range(100):
         sender.sendall(block)
         assert receiver.recv(len(block), socket.MSG_WAITALL) == block
-    assert receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) < wide
+    assert buffer_of(receiver) < wide
 
 
-def test_a_unix_socket_keeps_its_small_buffer_and_is_read_sooner(clock, loopback, unix):
-    _, receiver = unix
-    before = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
-    assert 0 < pause_after(clock, receiver, 10, ROW) < pause_after(clock, loopback[1], 10, ROW)
-    assert receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) == before
+@pytest.mark.parametrize(("near", "is_narrowed"), [(0.1, True), (1e-7, False)])
+def test_elsewhere_the_kernels_round_trip_decides(loopback, monkeypatch, near, is_narrowed):
+    _, receiver = loopback
+    wide = buffer_of(receiver)
+    monkeypatch.setattr(socket.socket, "getsockname", lambda _: ("198.18.0.1", 1))
+    monkeypatch.setattr(read_coalescing, "_NEAR_SECONDS", near)
+    narrow_window_if_near(receiver.fileno())
+    assert (buffer_of(receiver) < wide) == is_narrowed
+
+
+def test_a_unix_socket_keeps_its_buffer():
+    sender, receiver = socket.socketpair()
+    with sender, receiver:
+        before = buffer_of(receiver)
+        narrow_window_if_near(receiver.fileno())
+        assert buffer_of(receiver) == before

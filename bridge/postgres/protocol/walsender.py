@@ -9,6 +9,7 @@ from bridge.postgres.protocol.reader import POSTGRES_EPOCH_US, Buffer, Reader
 
 _DECODERS = {"pglogical": pglogical.decode_message, "pgoutput": pgoutput.decode_message}
 _FEEDBACK = struct.Struct(">cQQQq?")
+_SEND_TIME_AT = {b"w": slice(17, 25), b"k": slice(9, 17)}
 
 
 def decode_frame(frame: Buffer, plugin: PluginName, encoding: str) -> Event:
@@ -38,3 +39,8 @@ def encode_feedback(written: int, flushed: int, now_us: int, reply: bool) -> byt
 def frame_lsn(frame: Buffer) -> int:
     """Where the frame's message stands in the WAL. For a Begin, that is its transaction's first change."""
     return int.from_bytes(frame[1:9])
+
+
+def frame_sent_at(frame: bytes) -> int:
+    """The server's time when it wrote the frame, in microseconds. Only `decode_frame` finds fault with one."""
+    return int.from_bytes(frame[_SEND_TIME_AT.get(frame[:1], slice(0))], signed=True) + POSTGRES_EPOCH_US
