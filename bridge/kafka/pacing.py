@@ -47,7 +47,7 @@ class Pacer:
                 stop, size = start + 1, sizes[start]
             self._total += size
             self._queued[place] += size
-            yield batch if stop - start == len(sizes) else _slice(batch, start, stop)
+            yield batch if stop - start == len(sizes) else _slice(batch, start, stop, size)
             start = stop
 
 
@@ -71,7 +71,7 @@ def _fitting(sizes: Sequence[int], start: int, room: int) -> tuple[int, int]:
     return len(sizes), total
 
 
-def _slice(batch: PartitionBatch, start: int, stop: int) -> PartitionBatch:
+def _slice(batch: PartitionBatch, start: int, stop: int, size: int) -> PartitionBatch:
     headers = {index - start: found for index, found in batch.headers.items() if start <= index < stop}
     timestamps = {index - start: found for index, found in batch.timestamps.items() if start <= index < stop}
     return replace(
@@ -80,4 +80,5 @@ def _slice(batch: PartitionBatch, start: int, stop: int) -> PartitionBatch:
         values=batch.values[start:stop],
         headers=headers,
         timestamps=timestamps,
+        size=size - (stop - start) * _RECORD_OVERHEAD - _HEADER_OVERHEAD * sum(map(len, headers.values())),
     )

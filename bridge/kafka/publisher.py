@@ -50,10 +50,6 @@ def _serving_callbacks(call: Callable[[float], Result], seconds: float) -> Resul
         raise KafkaException(KafkaError(KafkaError._FATAL, "the producer failed")) from None
 
 
-def _value_bytes(batch: PartitionBatch) -> int:
-    return sum(map(len, filter(None, batch.values)))
-
-
 class Publisher:
     """The `Sink` port: one Kafka transaction at a time, and the offsets that its records got."""
 
@@ -137,7 +133,7 @@ class Publisher:
                 extras["timestamp"] = batch.timestamps[index]
             self._produce(batch.topic, batch.values[index], batch.keys[index], batch.partition, extras)
             if index in reported:
-                self._undelivered.queued(place, _value_bytes(batch) if index == last else 0)
+                self._undelivered.queued(place, batch.size if index == last else 0)
             position = index + 1
         self._poll(0)
 

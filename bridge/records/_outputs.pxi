@@ -27,7 +27,7 @@ cdef class Tally:
     cdef object table, batch
     cdef list keys, values
     cdef Py_ssize_t operations[4]
-    cdef Py_ssize_t largest
+    cdef Py_ssize_t size, largest
 
     def __cinit__(self, table, batch):
         self.table, self.batch, self.keys, self.values = table, batch, batch.keys, batch.values
@@ -37,6 +37,7 @@ cdef class Tally:
             self.batch.headers[len(self.keys)] = record.headers
         self.keys.append(record.key)
         self.values.append(record.value)
+        self.size += record.size
         self.largest = max(self.largest, record.size)
         if record.operation >= 0:
             self.operations[record.operation] += 1
@@ -45,6 +46,7 @@ cdef class Tally:
 
     cdef int settle(self) except -1:
         cdef int operation
+        self.batch.size += self.size
         self.batch.largest = max(self.batch.largest, self.largest)
         for operation in range(4):
             if self.operations[operation]:

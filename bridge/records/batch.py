@@ -31,7 +31,8 @@ class PartitionBatch:
     timestamps: dict[int, int] = field(default_factory=dict)
     # Changes by `op`. Tombstones are not counted, and a truncate only in partition 0.
     operations: dict[str, int] = field(default_factory=dict)
-    # The bytes of the largest record's key, value and headers.
+    # The bytes of keys, values and headers: in all, and of the largest record.
+    size: int = 0
     largest: int = 0
 
     def append(
@@ -47,7 +48,9 @@ class PartitionBatch:
             self.headers[len(self.keys)] = headers
         self.keys.append(key)
         self.values.append(value)
-        self.largest = max(self.largest, record_size(key, value, headers))
+        size = record_size(key, value, headers)
+        self.size += size
+        self.largest = max(self.largest, size)
 
     def count(self, op: str, changes: int = 1) -> None:
         self.operations[op] = self.operations.get(op, 0) + changes
@@ -89,6 +92,7 @@ def _join(run: list[PartitionBatch]) -> PartitionBatch:
         whole.timestamps.update((start + index, found) for index, found in batch.timestamps.items())
         whole.keys += batch.keys
         whole.values += batch.values
+        whole.size += batch.size
         whole.largest = max(whole.largest, batch.largest)
     return whole
 

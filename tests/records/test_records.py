@@ -178,7 +178,7 @@ def test_update_and_delete_with_a_key(rig):
     (batch,) = rig.batches
     sizes = [len(key) + len(value or b"") for key, value in zip(batch.keys, batch.values, strict=True)]
     assert (batch.operations, batch.headers) == ({"u": 1, "d": 1, "c": 1}, {})
-    assert batch.largest == max(sizes)
+    assert (batch.size, batch.largest) == (sum(sizes), max(sizes))
 
 
 def test_a_table_without_a_key_has_whole_old_rows_in_one_partition(rig):

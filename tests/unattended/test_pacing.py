@@ -30,6 +30,7 @@ def test_records_keep_their_order_and_only_a_lone_one_exceeds_a_limit(batches, q
             if piece is None:
                 flushes.append([])
             else:
+                assert piece.size == size_of(records_of(piece))
                 flushes[-1] += records_of(piece)
     assert [record for queued in flushes for record in queued] == given_records
     for queued in flushes:
