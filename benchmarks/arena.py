@@ -111,6 +111,12 @@ class Arena:
         self.resources.callback(worker.kill)
         return worker.start()
 
+    @property
+    def broker_pid(self) -> int:
+        if not (pid := self.stack.kafka.brokers[0].pid):
+            raise Failure("The broker has exited.")
+        return pid
+
     def new_prefix(self) -> str:
         self._prefixes.append(unique_name())
         return self._prefixes[-1]

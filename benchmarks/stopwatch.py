@@ -98,9 +98,11 @@ def drain(contestant: Contestant, rows: int, end_lsn: str) -> Sample:
             started = await_streaming(contestant)
             meter = Meter(contestant.pid)
             sender = Meter(contestant.course.database.sql(_SENDER, contestant.name)[0][0])
+            broker = Meter(contestant.course.arena.broker_pid)
             (last,) = watch(contestant, lambda: consumer.consume(1, 1), "the last row", 0)
             sample = {"seconds": time.time() - started, "start_seconds": started - launched, **meter.read()}
             sample["sender_seconds"] = sender.read()["cpu_seconds"]
+            sample["broker_seconds"] = broker.read()["cpu_seconds"]
     if last.error():
         raise Failure(f"Cannot read {last.topic()}: {last.error().str()}")
     _check_delivery(contestant, rows + 1)
