@@ -27,6 +27,9 @@ def main():
     parser.add_argument("--plugin", choices=PLUGINS, help="default: both, in turn")
     parser.add_argument("--minutes", type=float, default=math.inf, help="stop injecting after this long")
     parser.add_argument("--mirror", action="store_true", help="run the Iceberg mirror too, and check it")
+    parser.add_argument(
+        "--streaming", action="store_true", help="turn on postgres.stream_open_transactions, with pgoutput"
+    )
     kinds = [name_of(fault) for fault in WEIGHTS | MIRROR_WEIGHTS]
     parser.add_argument(
         "--only", nargs="+", choices=kinds, default=(), metavar="FAULT", help=", ".join(kinds)
@@ -39,15 +42,19 @@ def main():
         parser.error("--faults and --kafka-outage must be above zero")
     if not options.mirror and set(options.only) & set(map(name_of, MIRROR_WEIGHTS)):
         parser.error("a fault of the mirror needs --mirror")
+    if options.streaming and (options.plugin == "pglogical" or options.kafka_outage):
+        parser.error("--streaming goes with neither --plugin pglogical nor --kafka-outage")
     # So that the servers are stopped on the way out.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder, started = Path(tempfile.mkdtemp(prefix="walbridge-campaign-")), time.monotonic()
-    plugins = [options.plugin] if options.plugin else PLUGINS
+    plugin = "pgoutput" if options.streaming else options.plugin
+    plugins = [plugin] if plugin else PLUGINS
     say(f"Logs and data are in {folder}. They are kept if anything goes wrong.")
     if options.kafka_outage:
         report = run_outage(folder, options.kafka_outage, options.seed, plugins[0], say)
     else:
-        seconds, choice = options.minutes * 60, {"mirror": options.mirror, "only": options.only}
+        seconds = options.minutes * 60
+        choice = {"mirror": options.mirror, "streaming": options.streaming, "only": options.only}
         report = run_campaign(folder, options.faults, options.seed, plugins, say, seconds, **choice)
     show(report, time.monotonic() - started)
     if report.findings:

@@ -35,10 +35,10 @@ _QUICK_FAILOVER = {"broker.heartbeat.interval.ms": 400, "broker.session.timeout.
 class Servers:
     """Only the bridge, and the brokers among themselves, go through proxies."""
 
-    def __init__(self, folder, brokers):
+    def __init__(self, folder, brokers, postgres_settings=()):
         self.folder = folder
         self._stack = stack = Stack(folder / "stack")
-        stack.postgres.settings |= TEST_SETTINGS
+        stack.postgres.settings |= TEST_SETTINGS | dict(postgres_settings)
         stack.kafka = KafkaCluster(
             stack.kafka.folder,
             brokers,
@@ -154,6 +154,11 @@ class Rig:
         query = """SELECT usename FROM pg_replication_slots JOIN pg_stat_activity ON pid = active_pid
                    WHERE slot_name = %s"""
         return self.wait(lambda: self._ask(query, self._slot), "a leader")
+
+    def streamed_transactions(self):
+        """Those that were sent while open, since PostgreSQL last crashed."""
+        query = "SELECT stream_txns FROM pg_stat_replication_slots WHERE slot_name = %s"
+        return self._ask(query, self._slot) or 0
 
     def retries(self):
         return sum(process.output.count(RETRY_LINE) for process in self.instances.values())

@@ -18,6 +18,9 @@ from tests.campaign.trouble import Trouble
 from tests.campaign.workload import Workload
 
 _ROUND_FAULTS = 125
+_STREAMING_SERVER = {"logical_decoding_work_mem": "64kB"}
+_STREAMING = SHORT_TIMEOUTS | {"postgres": SHORT_TIMEOUTS["postgres"] | {"stream_open_transactions": True}}
+_PADDED_SHARE = 0.2
 
 
 @dataclass
@@ -54,7 +57,9 @@ class Report:
         return evidence
 
 
-def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf, *, mirror=False, only=()):
+def run_campaign(
+    folder, faults, seed, plugins, say=print, seconds=math.inf, *, mirror=False, streaming=False, only=()
+):
     """In rounds, each with a new database and the next plugin. It ends early at a finding, or after `seconds`."""
     possible = WEIGHTS | MIRROR_WEIGHTS if mirror else WEIGHTS
     weights = {fault: weight for fault, weight in possible.items() if not only or name_of(fault) in only}
@@ -62,15 +67,18 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf, *, 
     round_size = min(_ROUND_FAULTS, math.ceil(faults / len(plugins)))
     # Every kind comes once before chance takes over, so that a short run misses none.
     untried = list(weights)
-    with Servers(folder, brokers=3) as servers:
+    settings, padded = (_STREAMING, _PADDED_SHARE) if streaming else (SHORT_TIMEOUTS, 0)
+    with Servers(folder, 3, _STREAMING_SERVER if streaming else ()) as servers:
         for goal, plugin in zip(range(round_size, faults + round_size, round_size), cycle(plugins)):
-            with Rig.running(servers, plugin, instances=2, settings=SHORT_TIMEOUTS) as rig:
+            with Rig.running(servers, plugin, instances=2, settings=settings) as rig:
                 if mirror:
                     rig.start_mirror()
                 request = rig.snapshot_requester()
                 trouble = Trouble(rig.bridge, prepared_state(rig.bridge.config)[0])
-                with Workload(rig.bridge.dsn, chance.random(), request_snapshot=request) as workload:
-                    injector = Faults(rig, workload, chance)
+                with Workload(
+                    rig.bridge.dsn, chance.random(), request_snapshot=request, padded=padded
+                ) as workload:
+                    injector, streamed = Faults(rig, workload, chance), 0
                     while report.faults < min(goal, faults) and time.monotonic() < deadline:
                         time.sleep(chance.uniform(0, 0.2))
                         trouble.now_and_then(chance)
@@ -80,6 +88,9 @@ def run_campaign(folder, faults, seed, plugins, say=print, seconds=math.inf, *, 
                         untried = untried[1:] + untried[:1] * (not hit)
                         rig.wait_for_progress()
                         workload.check()
+                        if streaming:
+                            before, streamed = streamed, rig.streamed_transactions()
+                            report.figures["transactions streamed while open"] += max(streamed - before, 0)
                         if hit:
                             report.recoveries[name].append(time.monotonic() - started)
                             say(

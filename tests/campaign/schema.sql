@@ -2,6 +2,7 @@
 -- roll back with the change. Row locks put the notes of one key in commit order.
 CREATE SCHEMA oracle;
 CREATE SEQUENCE oracle.stamps;
+CREATE TABLE oracle.padding (number int);
 CREATE TABLE oracle.changes (
     number bigint GENERATED ALWAYS AS IDENTITY,
     xid bigint NOT NULL DEFAULT pg_current_xact_id()::xid::text::bigint,

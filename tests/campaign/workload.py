@@ -19,20 +19,26 @@ _MOST_NEW_TABLES = 4
 _MOST_NEW_COLUMNS = 4
 # A lock that is never freed must first fail the campaign, and then not keep it from ending.
 _OPTIONS = "-c deadlock_timeout=50ms -c lock_timeout=200s"
+# More than the least `logical_decoding_work_mem`, in a table that is not captured.
+_PAD = "INSERT INTO oracle.padding SELECT generate_series(1, 700)"
 _STAMP = "stamp = nextval('oracle.stamps')"
 # What a busy application meets anyway: deadlocks, a key that was taken meanwhile, a server that is away.
 _EXPECTED = (psycopg.OperationalError, psycopg.errors.UniqueViolation)
 
 
 class Workload:
-    """Runs inside `with`. `request_snapshot(table, reset)` turns the operator on."""
+    """Runs inside `with`. `request_snapshot(table, reset)` turns the operator on.
 
-    def __init__(self, dsn, seed, *, per_second=10, request_snapshot=None):
+    That `padded` share of the transactions is made large enough to be streamed while it is open.
+    """
+
+    def __init__(self, dsn, seed, *, per_second=10, request_snapshot=None, padded=0):
         self.done = Counter()
         self._dsn = dsn
         self._seed = seed
         self._pause = _WRITERS / per_second
         self._request_snapshot = request_snapshot
+        self._padded = padded
         self._numbers = itertools.count(1)
         self._new_tables = []
         self._stopping = threading.Event()
@@ -81,12 +87,15 @@ class Workload:
 
     def _write(self, connection, chance):
         rolled_back = chance.random() < 0.1
+        is_padded = self._padded and chance.random() < self._padded
         with connection.transaction(force_rollback=rolled_back):
             for _ in range(chance.randint(1, 5)):
                 with connection.transaction(force_rollback=chance.random() < 0.1):
                     connection.execute(self._statement(chance))
+                    if is_padded:
+                        connection.execute(_PAD)
             # Staying open lets later transactions commit first.
-            self._stopping.wait(chance.choice((0, 0, 0, 0.05)))
+            self._stopping.wait(0.3 if is_padded else chance.choice((0, 0, 0, 0.05)))
         return "rollbacks" if rolled_back else "commits"
 
     def _statement(self, chance):
