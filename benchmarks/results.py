@@ -21,6 +21,7 @@ MEASURES: dict[str, Callable[[dict[str, float], int], float]] = {
     "rows/s": lambda run, rows: rows / run["seconds"],
     "µs a row": lambda run, rows: run["seconds"] / rows * 1e6,
     "µs of CPU a row": lambda run, rows: run["cpu_seconds"] / rows * 1e6,
+    "µs of the broker's CPU a row": lambda run, rows: run["broker_seconds"] / rows * 1e6,
     "MiB": lambda run, _: run["peak_mib"],
     "p50 ms": lambda run, _: run["p50_ms"],
     "p99 ms": lambda run, _: run["p99_ms"],

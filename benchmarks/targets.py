@@ -54,7 +54,7 @@ def _latencies(rate: int, workload: str) -> list[Target]:
     return [Target(title, workload, measure, "debezium", at_most=1) for measure in ("p50 ms", "p99 ms")]
 
 
-def _scaling(title: str, workload: str, measure: str, base: str, at_most: float) -> Target:
+def _scaling(title: str, workload: str, measure: str, base: str, at_most: float | None) -> Target:
     return Target(title, workload, measure, "walbridge", at_most=at_most, rival_workload=base)
 
 
@@ -93,6 +93,8 @@ TARGETS = [
     _scaling("Ten times the backlog", "tenfold", "µs a row", "orders", 1.2),
     _scaling("Ten times the backlog", "tenfold", "MiB", "orders", 1.2),
     _scaling("Ten times the tables", "tables-2000", "µs a row", "tables-200", 1.5),
+    _scaling("Ten times the tables", "tables-2000", _CPU, "tables-200", None),
+    _scaling("Ten times the tables", "tables-2000", "µs of the broker's CPU a row", "tables-200", None),
     _scaling("Ten times the tables", "tables-2000", "MiB", "tables-200", 10),
     _scaling("Ten times the tables", "tables-2000", "s to set up", "tables-200", 10),
     _scaling("Ten times the tables", "tables-2000", "s to start", "tables-200", 10),
