@@ -38,7 +38,7 @@ class Registry:
         self._may_override = settings.on_incompatible == "override"
         self._listing = Listing(self._http)
         self._names = SubjectNames(self._http)
-        self._orders = Orders(self._find_or_add)
+        self._orders = Orders(self._find_or_add, pulse)
         self._schemas: dict[int, AvroSchema] = {}
 
     def close(self) -> None:
@@ -68,7 +68,9 @@ class Registry:
         return found is not None and is_same_schema(found["schema"], schema)
 
     def order_schema(self, subject: str, schema: AvroSchema) -> None:
-        self._orders.place(subject, schema)
+        # A set-up that is refused halfway must not have changed subjects that may be another producer's.
+        if self._names.lacks(subject):
+            self._orders.place(subject, schema)
 
     def register(self, subject: str, schema: AvroSchema) -> int:
         try:
@@ -77,6 +79,8 @@ class Registry:
         except SchemaRefused as refused:
             if not (self._may_override and self._overrides):
                 raise
+            # Under a rate limit they would hold up the request that puts the level back.
+            self._orders.await_all()
             with self._overrides.lifted(subject, refused.cause):
                 return self._add_version(subject, schema)
 

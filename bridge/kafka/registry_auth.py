@@ -1,5 +1,6 @@
 """The registry's credentials, which are read again when it refuses them."""
 
+import threading
 from base64 import b64encode
 from collections.abc import Generator
 from urllib.parse import unquote, urlsplit
@@ -16,6 +17,7 @@ class RegistryAuth(httpx.Auth):
     def __init__(self, settings: model.Registry) -> None:
         self._settings = settings
         self._header = self._current_header()
+        self._renewing = threading.Lock()
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         sent = self._header
@@ -23,7 +25,9 @@ class RegistryAuth(httpx.Auth):
             request.headers["Authorization"] = sent
         response = yield request
         if response.status_code == httpx.codes.UNAUTHORIZED:
-            self._header = self._current_header()
+            with self._renewing:
+                if self._header == sent:
+                    self._header = self._current_header()
             if self._header not in ("", sent):
                 request.headers["Authorization"] = self._header
                 yield request

@@ -1,7 +1,6 @@
 """Learns about many subjects with a few requests, so that a start does not ask about each table."""
 
 import json
-import threading
 from collections import Counter
 from typing import Any
 
@@ -63,7 +62,6 @@ class SubjectNames:
         self._http = http
         self._new: Counter[str] = Counter()
         self._listed: dict[str, set[str]] = {}
-        self._lock = threading.Lock()
 
     def lacks(self, subject: str) -> bool:
         listed = self._listed.get(_prefix(subject))
@@ -72,15 +70,14 @@ class SubjectNames:
     def add(self, subject: str) -> None:
         """It has just got a version."""
         prefix = _prefix(subject)
-        with self._lock:
-            self._new[prefix] += 1
-            if self._new[prefix] == _FEW_SUBJECTS:
-                names = self._http.fetch_at_most(_PAGE_BYTES, "/subjects", {"subjectPrefix": prefix})
-                # A listing without that subject hides others too.
-                if isinstance(names, list) and subject in names:
-                    self._listed[prefix] = {name for name in map(str, names) if name.startswith(prefix)}
-            if prefix in self._listed:
-                self._listed[prefix].add(subject)
+        self._new[prefix] += 1
+        if self._new[prefix] == _FEW_SUBJECTS:
+            names = self._http.fetch_at_most(_PAGE_BYTES, "/subjects", {"subjectPrefix": prefix})
+            # A listing without that subject hides others too.
+            if isinstance(names, list) and subject in names:
+                self._listed[prefix] = {name for name in map(str, names) if name.startswith(prefix)}
+        if prefix in self._listed:
+            self._listed[prefix].add(subject)
 
 
 def is_same_schema(registered: str, schema: AvroSchema) -> bool:

@@ -106,7 +106,7 @@ class Schemas(Protocol):
         """Whether the subject is still there, and the id still stands for this schema."""
 
     def order_schema(self, subject: str, schema: AvroSchema) -> None:
-        """It is registered meanwhile. `register` waits for that, and raises what went wrong."""
+        """May start to register it in the background. `register` then waits for that, and raises its error."""
 
     def register(self, subject: str, schema: AvroSchema) -> int: ...
 

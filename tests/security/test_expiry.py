@@ -117,6 +117,18 @@ def test_the_registrys_token_is_read_again_only_when_it_is_refused(bare, tmp_pat
     assert runs.read_text() == "xxx"
 
 
+def test_requests_that_are_refused_together_renew_the_token_once(bare, tmp_path):
+    token, runs = tmp_path / "token", tmp_path / "runs"
+    token.write_text("old")
+    with RegistryServer(tmp_path / "registry", bearer_token="new") as server:
+        command = "sh -c 'sleep 0.3; cat token; printf x >>runs'"
+        bare.settings["registry"] = {"url": server.url, "token_command": command}
+        with contextlib.closing(Registry(bare.config.registry)) as registry, ThreadPoolExecutor(4) as threads:
+            token.write_text("new")
+            assert list(threads.map(registry.versions, "abcd")) == [[]] * 4
+    assert runs.read_text() == "xx"
+
+
 def test_iam_tokens_are_renewed(deployment, servers, monkeypatch):
     deployment.use_aws_iam()
     deployment.settings["snapshot"] = {"signing_key": f"{SECRET}the-key"}
