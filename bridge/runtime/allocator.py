@@ -11,12 +11,13 @@ _M_MMAP_THRESHOLD = -3
 # Room for several requests, and more than the largest usual one.
 _THRESHOLDS = {_M_TRIM_THRESHOLD: 16 << 20, _M_MMAP_THRESHOLD: 4 << 20}
 _USERS_SETTINGS = ("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_", "GLIBC_TUNABLES")
-_NEW_OBJECTS_A_COLLECTION = 50_000
+_YOUNGER_COLLECTIONS_A_FULL_ONE = 1000
 
 
 def collect_garbage_less_often() -> None:
-    """By default Python goes through all tables' states again and again while it makes them."""
-    gc.set_threshold(_NEW_OBJECTS_A_COLLECTION)
+    """By default Python goes through all tables' states again and again while it makes them. Young garbage,
+    such as a hook's, may hold large rows, so that is collected as often as ever."""
+    gc.set_threshold(*gc.get_threshold()[:2], _YOUNGER_COLLECTIONS_A_FULL_ONE)
 
 
 def keep_freed_memory() -> None:

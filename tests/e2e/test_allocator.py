@@ -24,3 +24,25 @@ def faults(**settings: str) -> int:
 
 def test_freed_batches_are_used_again_unless_the_user_has_tuned_glibc():
     assert 10 * faults() < faults(MALLOC_MMAP_THRESHOLD_="131072")
+
+
+HOOK_WITH_CYCLES = """
+import weakref
+from bridge.runtime.allocator import collect_garbage_less_often
+
+class Row:
+    pass
+
+collect_garbage_less_often()
+alive, most = weakref.WeakSet(), 0
+for _ in range(20_000):
+    row = Row()
+    row.itself = row
+    alive.add(row)
+    most = max(most, len(alive))
+print(most)
+"""
+
+
+def test_rows_that_a_hook_leaves_in_cycles_do_not_pile_up():
+    assert int(subprocess.check_output([sys.executable, "-c", HOOK_WITH_CYCLES])) < 3000
