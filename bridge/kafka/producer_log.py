@@ -13,14 +13,14 @@ DEBUG_CONTEXT = "broker"
 
 _COORDINATOR = "TxnCoordinator"
 _GIVING_UP = ("FAIL", "REQTMOUT")
-_REGISTERED = "partitions added to transaction"
+_ADMITTED = "partitions added to transaction"
 
 
 class ProducerLog:
     """Takes the place of the producer's logger. Lines arrive while the producer is polled or flushed."""
 
     def __init__(self) -> None:
-        self.registered_at: float | None = None
+        self.admitted_at: float | None = None
         self._knows_coordinator = False
         self._gave_up = False
 
@@ -28,11 +28,11 @@ class ProducerLog:
         if _COORDINATOR in text:
             self._knows_coordinator = True
             self._gave_up |= facility in _GIVING_UP
-        elif self.registered_at is None and text.endswith(_REGISTERED):
-            self.registered_at = time.monotonic()
+        elif self.admitted_at is None and text.endswith(_ADMITTED):
+            self.admitted_at = time.monotonic()
 
     def start_transaction(self) -> None:
-        self.registered_at = None
+        self.admitted_at = None
 
     def start_end_txn(self) -> None:
         self._gave_up = False

@@ -231,8 +231,8 @@ class Publisher:
         if len(self._producer):
             started = time.monotonic()
             self._clients.wait("publishing", self._flush_briefly, self._producer.__len__)
-            if (registered_at := self._log.registered_at) and registered_at > started:
-                self._pause.registered(waited=registered_at - started)
+            if (admitted_at := self._log.admitted_at) and admitted_at > started:
+                self._pause.admitted(admitted_at, listening_since=started)
         self._raise_delivery_error()
         self._pacer.flushed()
 

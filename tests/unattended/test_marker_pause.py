@@ -15,7 +15,7 @@ from tests.support.kafka_proxy import ADD_PARTITIONS, KafkaProxy
 RETRY = 0.02
 
 
-def refusals(pause, marker_seconds, round_trip, commits, idle=0.0):
+def refusals(pause, marker_seconds, round_trip, commits, idle=0.0, work=0.0):
     """Commits one transaction after another, and says of each whether it was refused."""
     now, refused = 0.0, []
     for _ in range(commits):
@@ -23,7 +23,8 @@ def refusals(pause, marker_seconds, round_trip, commits, idle=0.0):
         gap = max(pause.left(now), idle)
         pause.began(now := now + gap)
         refused.append(gap < marker_seconds())
-        pause.registered(round_trip + refused[-1] * (RETRY + round_trip))
+        admitted = now + round_trip + refused[-1] * (RETRY + round_trip)
+        pause.admitted(max(admitted, now + work), listening_since=now + work)
     return refused
 
 
@@ -33,6 +34,14 @@ def test_it_settles_just_past_the_markers(markers, round_trip):
     refused = refusals(pause, lambda: markers * chance.uniform(0.5, 1), round_trip, 5000)
     assert 0.9 * markers < pause.seconds < 1.3 * markers
     assert sum(refused[100:]) < 0.04 * len(refused)
+
+
+def test_work_before_the_flush_neither_hides_a_refusal_nor_passes_for_one():
+    pause = MarkerPause()
+    refusals(pause, lambda: 0.008, 0.001, 200, work=0.01)
+    assert 0.007 < (learnt := pause.seconds) < 0.011
+    refusals(pause, lambda: 0, 0.001, 200, work=0.03)
+    assert pause.seconds == learnt
 
 
 def test_it_is_never_longer_than_the_retry_and_recovers_from_a_slow_spell():
