@@ -11,7 +11,7 @@ from bridge.postgres.read_coalescing import ReadCoalescer, narrow_window_if_near
 
 TICK = 0.00005
 WINDOW = 100
-FRAME_BYTES = 1300
+FRAME_BYTES = read_coalescing._WINDOW_BYTES // WINDOW
 
 
 class Clock:
@@ -103,19 +103,15 @@ def test_a_link_that_is_the_limit_gets_no_pauses(clock):
         lambda now: 1000 + now * 1.0005,
         lambda now: 1000 + now * 0.9995,
         lambda now: 1000 + now + 60 * (now > 1),
+        lambda now: 1000 + now - 60 * (now > 1),
     ],
-    ids=["fast", "slow", "set forward"],
+    ids=["fast", "slow", "set forward", "set back"],
 )
 def test_the_servers_clock_may_differ(clock, server_time):
     link, coalescer = Link(clock, 2000, 0.00025, server_time), ReadCoalescer()
     link.drain(coalescer, 12)
     busy, packets = link.drain(coalescer, 1)
     assert busy > 0.98 and packets < 0.25
-
-
-def test_a_clock_that_is_set_back_ends_only_the_pauses(clock):
-    link = Link(clock, 2000, 0.00025, lambda now: 1000 + now - 60 * (now > 1))
-    assert link.drain(ReadCoalescer(), 2)[0] > 0.99
 
 
 def test_there_is_no_pause_before_the_socket_runs_dry_and_work_counts_towards_one(clock):
