@@ -19,6 +19,8 @@ from benchmarks.connect import ConnectWorker
 from benchmarks.waiting import Failure, wait_for
 from bridge.local.stack import PostgresServer, Stack
 
+# The controller fails a request that makes over 10,000 records.
+_TOPICS_AT_ONCE = 2000
 BROKER_JVM = ("-Xms1g", "-Xmx1g", "-XX:+UseParallelGC")
 # Nothing but the contestant may use the cores or the disk while it is timed.
 POSTGRES_SETTINGS: dict[str, str | int] = {
@@ -133,8 +135,10 @@ class Arena:
 
     def delete_topics(self) -> None:
         prefixes, self._prefixes = tuple(self._prefixes), []
-        if names := [name for name in self.topics("") if name.startswith(prefixes)]:
-            for deleted in self.admin.delete_topics(names, operation_timeout=120).values():
+        names = [name for name in self.topics("") if name.startswith(prefixes)]
+        for start in range(0, len(names), _TOPICS_AT_ONCE):
+            some = names[start : start + _TOPICS_AT_ONCE]
+            for deleted in self.admin.delete_topics(some, operation_timeout=120).values():
                 deleted.result()
 
 
