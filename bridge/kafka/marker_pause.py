@@ -5,12 +5,12 @@ again only 20 ms later. Markers take under a millisecond on one host, and ten ti
 """
 
 _RETRY_SECONDS = 0.02
-_FIRST_SECONDS = 0.001
+_FIRST_SECONDS = 0.0015
 _SHORTEST_SECONDS = 0.0002
 _GROWTH = 1.25
-# Each success takes off the pause's share of this, as a thousandth of 1 ms. So that pause settles where one
-# transaction in 200 is refused, and a longer one where more are.
-_DECAY_SCALE_SECONDS = 1.0
+# Each success shortens the pause by the share that it is of this. So a pause of 1 ms settles where one transaction
+# in 450 is refused, and a longer one where more are.
+_DECAY_SCALE_SECONDS = 2.0
 # A transaction that begins later than this after the pause says nothing about it.
 _PROMPT_SECONDS = 0.005
 

@@ -40,7 +40,7 @@ class ReadCoalescer:
     """Pauses between the reads of a backlog, for as long as the server can go on meanwhile."""
 
     def __init__(self) -> None:
-        self.pause = 0.002
+        self.pause = _LONGEST_PAUSE_SECONDS
         self._until = 0.0
         self._is_gathering = False
         # Our clock less the server's, by the frame that came quickest, and when that was last worked out.
