@@ -78,6 +78,7 @@ TARGETS = [
     *_rates("Large first snapshot", "large-snapshot", {"copy": 0.4}),
     _variant("Large online snapshot", "large-snapshot", "online", "walbridge", 0.5),
     Target("Orders across a network: the sender is busy", "network", "% of the time", None),
+    Target("Orders on loopback: the sender is busy", "orders", "% of the time", None),
     Target("Orders, 1 a transaction: the sender is busy", "single", "% of the time", None),
     Target("Orders across a network: CPU", "network", _CPU, "debezium"),
     Target("Orders across a network: peak memory", "network", "MiB", "debezium"),
