@@ -57,13 +57,13 @@ class ReadCoalescer:
 
     def took(self, frames: Sequence[bytes], size: int, *, ran_dry: bool) -> None:
         """At least one frame, of that many bytes in all."""
-        now = time.monotonic()
-        if _seconds(frames[-1]) < self._sent_at:
+        now, sent_at = time.monotonic(), _seconds(frames[-1])
+        if sent_at < self._sent_at:
             # The server's clock was set back.
             self._offset, self._resumed_at = math.inf, None
         if self._resumed_at is not None:
             self._judge_pause(frames, self._resumed_at)
-        self._sent_at = _seconds(frames[-1])
+        self._sent_at = sent_at
         self._offset = min(self._offset + _DRIFT * (now - self._offset_at), now - self._sent_at)
         self._offset_at = now
         # An old frame has more behind it, which may take a round trip to come. So has one from before the pause ended.
