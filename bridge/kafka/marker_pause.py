@@ -1,7 +1,7 @@
 """Learns how long to wait between two Kafka transactions.
 
 The broker writes a commit's markers after answering, and refuses the next transaction until then. librdkafka asks
-again only 20 ms later. Markers take under a millisecond on one host, and ten times that on a replicated cluster.
+again only 20 ms later. Markers take about a millisecond on one host, and longer where they are replicated.
 """
 
 _RETRY_SECONDS = 0.02
