@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
+from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema, shared
 
 
 class _Type(BaseModel):
@@ -136,7 +136,7 @@ def _load_column(stored: _Column) -> Column:
     return Column(
         name=stored.name,
         number=stored.number,
-        type=_load_type(stored.type),
+        type=shared(_load_type(stored.type)),
         type_name=stored.type_name,
         typmod=stored.typmod,
         not_null=stored.not_null,

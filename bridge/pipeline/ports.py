@@ -13,6 +13,7 @@ from bridge.postgres.protocol.control_messages import SnapshotRequest
 from bridge.records.batch import RECORD_OVERHEAD, PartitionBatch
 from bridge.records.types.encodings import python_encoding
 from bridge.snapshots.ports import Clock, SnapshotSource
+from bridge.tables.delivery import Audit
 from bridge.tables.ports import Definitions
 from bridge.tables.schema import TableName, TableSchema
 from bridge.tables.state import TableState, Topic
@@ -160,6 +161,15 @@ class StateStore(Protocol):
         """Asked only after fencing."""
 
 
+class SlotStart(NamedTuple):
+    """Where a new slot starts, and the selected tables there."""
+
+    lsn: int
+    schemas: list[TableSchema]
+    # The first look compares with this, however much later it comes. None if the stream will bring it.
+    audit: Audit | None = None
+
+
 class NewSlot(Protocol):
     """A slot for which the database has been checked and prepared, but which is not made yet."""
 
@@ -171,11 +181,8 @@ class NewSlot(Protocol):
     # Those that are selected now. `create` says which are at the slot's start.
     tables: list[TableName]
 
-    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
-        """Replaces any earlier slot. Returns where the new one starts, and the selected tables there.
-
-        With `keep_export`, the source then has an open export at that position.
-        """
+    def create(self, *, keep_export: bool = False) -> SlotStart:
+        """Replaces any earlier slot. With `keep_export`, the source then has an open export at its start."""
 
 
 class Database(Protocol):

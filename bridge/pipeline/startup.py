@@ -79,9 +79,9 @@ def set_up(config: Config, database: Database, stored: StoredState, *, rebuild: 
     workspace.schemas.order_topics(
         [one for table in slot.tables for one in workspace.schemas.topics_of(table)]
     )
-    start, schemas = slot.create(keep_export=reads_outboxes)
+    start, schemas, audit = slot.create(keep_export=reads_outboxes)
     workspace.position.start_at(start)
-    begin_anew(tables.store, tables.selection, workspace.schemas, schemas, fill=fill)
+    begin_anew(tables.store, tables.selection, workspace.schemas, schemas, audit, fill=fill)
     if reads_outboxes:
         publish_waiting_events(workspace, slot.plugin.name, start)
     checkpoint = replace(

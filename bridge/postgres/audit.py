@@ -5,6 +5,7 @@ The event trigger plays no part, so this also works without one, and whichever f
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 
 import psycopg
 
@@ -64,6 +65,12 @@ class Auditor:
         # The relations as last read, and the version of the catalogs then.
         self._found: tuple[str, list[Delivery]] = "", []
 
+    def read(self) -> Audit:
+        """Of all published relations. The caller's transaction must keep one snapshot."""
+        with explained("reading the publications"):
+            found, triggers = self._relations(), self._event_triggers()
+            return Audit(tuple(found), triggers, not triggers or triggers_enabled(self._connection))
+
     def look(self, states: Collection[TableState], checkpoint_lsn: int) -> None:
         """`states` are those of the checkpoint, or of a later one."""
         captured = [state for state in states if state.captured]
@@ -73,8 +80,8 @@ class Auditor:
         stored = {one.id: one for state in captured for one in state.deliveries}
         with explained("reading the publications"), self._connection.transaction():
             self._connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            found, triggers = self._relations(), self._event_triggers()
-            enabled = not triggers or triggers_enabled(self._connection)
+            present = self.read()
+        found, triggers = present.relations, present.event_triggers
         known = self._strangers | stored
         changed = tuple(one for one in found if one != (stored if one.id in names else known).get(one.id))
         self._strangers = {one.id: one for one in found if one.id not in names}
@@ -87,7 +94,7 @@ class Auditor:
         ]
         with suppress(Locked):
             rewritten = tuple(one for one in suspects if self._is_rewritten(one, names[one]))
-            self._send(Audit(changed, triggers, enabled, rewritten), checkpoint_lsn)
+            self._send(replace(present, relations=changed, rewritten=rewritten), checkpoint_lsn)
 
     def _send(self, audit: Audit, checkpoint_lsn: int) -> None:
         if self._sent and self._sent[0] == audit and checkpoint_lsn < self._sent[1]:

@@ -28,6 +28,10 @@ from bridge.tables.selection import Selection
 
 # Writers queue behind a lock that we wait for, so we never wait long; nor keep one if we freeze or are cut off.
 _LOCK_TIMEOUT = "SET LOCAL lock_timeout = '200ms'; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+# One round trip, which also keeps the locks short. Each query asks what `Capture._is_named` does.
+_ANNOUNCE = f"""{_LOCK_TIMEOUT}; SET LOCAL walbridge.before_slot = {{before_slot}};
+    SELECT walbridge.announce({{bridge}}, {{id}}::oid) WHERE to_regclass({{table}})::oid = {{id}}::oid;
+    SELECT WHERE to_regclass({{table}})::oid = {{id}}::oid"""
 _TRIGGERS = "walbridge_ddl, walbridge_drop, walbridge_rewrite, walbridge_restore"
 # What comes of another session's DDL on the table, its schema or its publication. The next look tries again.
 _OVERTAKEN = (
@@ -197,19 +201,16 @@ class Capture:
         with explained("reading the publications"):
             return {root for (root,) in self._connection.execute(query, [self.catalog.publications])}
 
-    def announce(self, table_id: int, table: TableName) -> bool:
-        """Enrols a table as its schema allows, and sends that schema. False if the table is busy or gone."""
-        connection = self._connection
+    def announce(self, table_id: int, table: TableName, *, before_slot: bool = False) -> bool:
+        """Enrols a table as its schema allows, and sends that schema unless there is no slot yet to read it.
+
+        False if the table is busy or gone.
+        """
+        announce = self._announce_by_trigger if self.by_trigger else self._announce_ourselves
         with suppress(Locked), explained(f"enrolling {table}"):
             try:
-                with connection.transaction():
-                    connection.execute(_LOCK_TIMEOUT)
-                    # Locks are taken by name, so the name is checked again once they are held.
-                    if not (
-                        self._is_named(table_id, table)
-                        and self._enrol_and_report(table_id, table)
-                        and self._is_named(table_id, table)
-                    ):
+                with self._connection.transaction():
+                    if not announce(table_id, table, before_slot):
                         raise psycopg.Rollback
                     return True
             except _OVERTAKEN:
@@ -220,31 +221,37 @@ class Capture:
         return False
 
     def _is_named(self, table_id: int, table: TableName) -> bool:
+        """Locks are taken by name, so this is asked before they are, and again once they are held."""
         return bool(one_value(self._connection, "SELECT to_regclass(%s)::oid", [table.sql]) == table_id)
 
-    def _enrol_and_report(self, table_id: int, table: TableName) -> bool:
-        if not self.by_trigger:
-            return self._announce_ourselves(table_id, table)
-        self._connection.execute("SELECT walbridge.announce(%s, %s::oid)", [self.config.name, table_id])
-        return True
+    def _announce_by_trigger(self, table_id: int, table: TableName, before_slot: bool) -> bool:
+        statements = sql.SQL(_ANNOUNCE).format(
+            bridge=self.config.name, id=table_id, table=table.sql, before_slot="on" if before_slot else "off"
+        )
+        *_, before, after = (result.rowcount for result in self._connection.execute(statements).results())
+        return before == after == 1
 
-    def _announce_ourselves(self, table_id: int, table: TableName) -> bool:
+    def _announce_ourselves(self, table_id: int, table: TableName, before_slot: bool) -> bool:
         connection = self._connection
+        connection.execute(_LOCK_TIMEOUT)
+        if not self._is_named(table_id, table):
+            return False
         if one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [table_id]):
             # Keeps DDL out until the message is in the WAL, so that no newer schema can come before it.
             connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
         described = next(self.catalog.describe([table_id], measure=True), None)
-        if described and self.config.postgres.publication is None and self._enrol(schema_from(described)):
-            # A child that is empty now may be written before its enrolment commits.
-            measure = not has_children(schema_from(described))
-            described = next(self.catalog.describe([table_id], measure=measure), None)
-        if described:
+        if described and self.config.postgres.publication is None:
+            schema = schema_from(described)
+            if self._enrol(schema) and not before_slot:
+                # A child that is empty now may be written before its enrolment commits.
+                described = next(self.catalog.describe([table_id], measure=not has_children(schema)), None)
+        if described and not before_slot:
             send_control_message(
                 connection,
                 self.catalog.plugin,
                 control_messages.encode_schema_report(self._bridge_id, described),
             )
-        return described is not None
+        return described is not None and self._is_named(table_id, table)
 
     def _enrol(self, schema: TableSchema) -> bool:
         connection = self._connection

@@ -34,10 +34,11 @@ def field_names(columns: Iterable[Column], profile: Profile) -> dict[str, str]:
     # Spark cannot tell apart two names that differ only in case.
     taken: set[str] = set()
     for column in sorted(columns, key=lambda column: column.number):
-        legal = avro_name(column.name)
-        candidates = _candidates(legal, column.name, legal == column.name or profile == "debezium")
-        names[column.name] = next(name for name in candidates if name.lower() not in taken)
-        taken.add(names[column.name].lower())
+        name = avro_name(column.name)
+        if name.lower() in taken or (name != column.name and profile != "debezium"):
+            name = next(one for one in _candidates(name, column.name, False) if one.lower() not in taken)
+        names[column.name] = name
+        taken.add(name.lower())
     return names
 
 
@@ -48,6 +49,8 @@ def namespace(topic: str) -> str:
 
 def avro_name(name: str) -> str:
     """The nearest legal name, which another may share."""
+    if name.isascii() and name.isidentifier():
+        return name
     legal = _replace(_NOT_IN_AVRO, name)
     return legal if legal and not legal[0].isdigit() else "_" + legal
 

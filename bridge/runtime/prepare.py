@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 
 from bridge.errors import ConfigError, SetupError
-from bridge.pipeline.ports import StoredState
+from bridge.pipeline.ports import SlotStart, StoredState
 from bridge.pipeline.recovery import Server
 from bridge.postgres import slots
 from bridge.postgres.audit import Auditor
@@ -58,7 +58,7 @@ class PreparedSlot:
         self._source = connections.source(capture)
         self.ports = connections.ports_on(self._source)
 
-    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
+    def create(self, *, keep_export: bool = False) -> SlotStart:
         connections, capture = self._connections, self._capture
         name, control = connections.config.slot, connections.control
         slots.drop_slot(control, name)
@@ -67,7 +67,9 @@ class PreparedSlot:
         if self._handover:
             with connections.lease.paused():
                 slots.copy_slot(connections.replication, self._handover.slot, name)
-            start, schemas = self._handover_lsn, _selected_schemas(capture)
+            start = SlotStart(self._handover_lsn, _selected_schemas(capture))
+            # The backlog comes first, so the audit has to wait behind it.
+            Auditor(capture).look((), start.lsn)
         else:
             with connections.lease.paused():
                 export = slots.create_slot(
@@ -76,12 +78,10 @@ class PreparedSlot:
                 begin_reading(control, export)
                 if keep_export:
                     self._source.keep_export(export)
-            start, schemas = export.lsn, _selected_schemas(capture, measure=True)
+            start = SlotStart(export.lsn, _selected_schemas(capture, measure=True), Auditor(capture).read())
             control.execute("COMMIT")
-        # The first start compares with this, however much later it comes.
-        Auditor(capture).look((), start)
-        log.info("prepared", extra={"slot": name, "plugin": self.plugin.name, "tables": len(schemas)})
-        return start, schemas
+        log.info("prepared", extra={"slot": name, "plugin": self.plugin.name, "tables": len(start.schemas)})
+        return start
 
 
 def _selected_schemas(capture: Capture, *, measure: bool = False) -> list[TableSchema]:
@@ -149,7 +149,7 @@ def _enrol(connections: Connections, capture: Capture, schemas: list[TableSchema
     waiting = [] if connections.config.postgres.publication else schemas
     for _ in range(_LOCK_ATTEMPTS):
         connections.process_state.pulse()
-        waiting = [schema for schema in waiting if not capture.announce(schema.id, schema.table)]
+        waiting = [one for one in waiting if not capture.announce(one.id, one.table, before_slot=True)]
         if not waiting:
             return
         connections.process_state.sleep(0.25)

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import BaseModel, Field
 
 from bridge.tables.partitions import with_partitions
-from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema
+from bridge.tables.schema import Bound, Column, Partition, PgType, TableSchema, shared
 
 Json: TypeAlias = dict[str, Any]
 
@@ -78,7 +78,7 @@ class _ColumnJson(BaseModel):
         return Column(
             name=self.name,
             number=self.number,
-            type=types.resolve(self.type, self.typmod),
+            type=shared(types.resolve(self.type, self.typmod)),
             type_name=self.type_name,
             typmod=self.typmod,
             not_null=self.not_null,

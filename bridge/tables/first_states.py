@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from bridge.tables import amendments
+from bridge.tables.delivery import Audit
 from bridge.tables.lifecycle import Status
 from bridge.tables.ports import Destinations
 from bridge.tables.repairs import events_lost
@@ -18,6 +19,7 @@ def begin_anew(
     selection: Selection,
     destinations: Destinations,
     schemas: Collection[TableSchema],
+    audit: Audit | None,
     *,
     fill: bool,
 ) -> None:
@@ -36,6 +38,7 @@ def begin_anew(
         if refusal := refusals[schema.id]:
             _refuse_anew(store, selection, destinations, selection.lasting(schema), refusal)
     known = (_forgotten(store.states.get(layout.table, TableState(layout.schema))) for layout in layouts)
+    deliveries = {one.id: one for one in audit.relations} if audit else {}
     for state in destinations.settle_all(zip(known, layouts, strict=True)):
         name = state.table
         if not selection.outputs.takes_snapshots(name):
@@ -52,7 +55,16 @@ def begin_anew(
             state = state.becoming(Status.INCOMPLETE, why, SnapshotProgress(reset=True))
         else:
             state = state.becoming(Status.STREAMING)
-        store.put(replace(state, unwritten=empty[state.schema.id], unfilled=()), "added")
+        state = replace(
+            state,
+            unwritten=empty[state.schema.id],
+            unfilled=(),
+            deliveries=tuple(
+                deliveries[part.id] for part in state.schema.partitions if part.id in deliveries
+            ),
+            event_triggers=audit.event_triggers if audit else "",
+        )
+        store.put(state, "added", is_audited=True)
 
 
 def _forgotten(state: TableState) -> TableState:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 _PLAIN_IDENTIFIER = re.compile(r"[a-z_][a-z0-9_]*")
@@ -50,7 +51,13 @@ class PgType:
     member_ids: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True)
+@lru_cache(maxsize=4096)
+def shared(kind: PgType) -> PgType:
+    """An equal type, which other columns use too. That saves memory, and makes comparing them quick."""
+    return kind
+
+
+@dataclass(frozen=True, slots=True)
 class Column:
     name: str
     # pg_attribute.attnum: it survives a rename and is never used twice in one table.
@@ -124,7 +131,7 @@ class TableSchema:
     # The publication sends partitions' rows as the root's, and then says nothing of a truncated partition.
     via_root: bool = False
 
-    @property
+    @cached_property
     def table(self) -> TableName:
         return TableName(self.namespace, self.name)
 

@@ -67,10 +67,12 @@ class TableStore:
         removed: tuple[RemovedPartition, ...] = (),
         *,
         expected: bool = False,
+        is_audited: bool = False,
     ) -> None:
+        """`is_audited` says that an added table's deliveries are those of this very position."""
         old = self.states.get(state.table)
         check_transition(old.status if old else Status.DROPPED, change, state.status)
-        if change == "added" or not state.captured:
+        if (change == "added" and not is_audited) or not state.captured:
             # Its history starts again, so no earlier audit counts.
             state = replace(state, deliveries=(), event_triggers="")
         if state.captured and (change == "added" or (old and old.schema is not state.schema)):

@@ -7,10 +7,10 @@ from bridge.errors import Unavailable
 from bridge.kafka.checkpoint import Checkpoint
 from bridge.pipeline import startup
 from bridge.pipeline.loop import Pipeline
-from bridge.pipeline.ports import Ports, StoredState, StreamFormat
+from bridge.pipeline.ports import Ports, SlotStart, StoredState, StreamFormat
 from bridge.pipeline.recovery import Server, Slot
 from bridge.postgres.plugins import PLUGINS, Plugin
-from bridge.tables.schema import TableName, TableSchema
+from bridge.tables.schema import TableName
 from tests.simulation.database import SlotState
 from tests.simulation.kafka import Client
 from tests.simulation.scenario import BRIDGE_ID, NAME
@@ -90,9 +90,9 @@ class ModelSlot:
     def tables(self) -> list[TableName]:
         return [table.schema.table for table in self.instance.world.database.durable.values()]
 
-    def create(self, *, keep_export: bool = False) -> tuple[int, list[TableSchema]]:
+    def create(self, *, keep_export: bool = False) -> SlotStart:
         self.instance.call("create_slot", postgres=True)
         database = self.instance.world.database
         start = database.pad()
         database.slot = SlotState(start, start)
-        return start, [table.schema for table in database.durable.values()]
+        return SlotStart(start, [table.schema for table in database.durable.values()])

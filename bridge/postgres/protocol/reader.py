@@ -26,10 +26,12 @@ class Reader:
     def take(self, size: int) -> bytes:
         if size < 0:
             raise ProtocolError(f"A message from PostgreSQL has the negative length {size}.")
-        if size > self.remaining:
+        start = self._position
+        taken = self._data[start : start + size]
+        if len(taken) < size:
             raise ProtocolError("A message from PostgreSQL ends in the middle of a field.")
-        self._position += size
-        return self._data[self._position - size : self._position]
+        self._position = start + size
+        return taken
 
     def unsigned(self, size: int) -> int:
         return int.from_bytes(self.take(size))

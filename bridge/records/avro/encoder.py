@@ -75,16 +75,6 @@ class AvroEncoder:
     def _record(
         self, operation: str, key: bytes | None, before: Image | None, after: Image | None, stamp: Stamp
     ) -> Record:
-        value = self.envelope(operation, before, after, stamp)
-        return Record(operation, key, self.plan.value_encoder.encode(value))
-
-    def envelope(
-        self, operation: str, before: Image | None, after: Image | None, stamp: Stamp
-    ) -> dict[str, object]:
-        return {
-            **envelope.images(before, after),
-            "source": envelope.source_block(self.plan.options, self.plan.table, stamp),
-            "transaction": envelope.transaction_block(stamp),
-            "op": operation,
-            **envelope.times(stamp.now_us),
-        }
+        plan = self.plan
+        value = envelope.images(before, after) | envelope.context(plan.options, plan.table, operation, stamp)
+        return Record(operation, key, plan.value_encoder.encode(value))

@@ -9,6 +9,16 @@ from bridge.tables.schema import TableName
 CONNECTOR = "postgresql"
 
 
+def context(options: Options, table: TableName, operation: str, stamp: Stamp) -> dict[str, object]:
+    """All of an envelope that `images` does not give."""
+    return {
+        "source": source_block(options, table, stamp),
+        "transaction": transaction_block(stamp),
+        "op": operation,
+        **times(stamp.now_us),
+    }
+
+
 def source_block(options: Options, table: TableName, stamp: Stamp) -> dict[str, object]:
     sequence = ",".join(
         "null" if lsn is None else f'"{lsn}"' for lsn in (stamp.previous_lsn or None, stamp.lsn)

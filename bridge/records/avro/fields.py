@@ -6,7 +6,7 @@ from bridge.events import Cell, Datum
 from bridge.records.types.codec import Codec, Overflow
 
 
-@dataclass
+@dataclass(slots=True)
 class Field:
     """A published column. Its methods raise ValueError for a cell that cannot be written."""
 

@@ -6,8 +6,9 @@ from functools import cached_property
 from bridge.errors import ProtocolError
 from bridge.kafka.formats import header
 from bridge.records.avro.fields import Field
-from bridge.records.avro.schemas import TableSchemas, avro_schemas, table_schemas
+from bridge.records.avro.schemas import avro_schemas, codecs_of
 from bridge.records.avro.writer import AvroWriter
+from bridge.records.names import field_names
 from bridge.records.types.codec import Options
 from bridge.tables.schema import Layout
 
@@ -33,11 +34,11 @@ class RowFields:
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:
-        schemas = table_schemas(self.layout, self.options)
+        names = self._field_names()
         positions = {name: position for position, name in enumerate(self.wire_columns)}
         return tuple(
-            Field(name, self._field_name(name, schemas), positions[name], codec)
-            for name, codec in schemas.codecs.items()
+            Field(column, names[column], positions[column], codec)
+            for column, codec in codecs_of(self.layout, self.options).items()
         )
 
     @cached_property
@@ -55,8 +56,8 @@ class RowFields:
         """For each cell of a COPY row, whether it is binary."""
         return tuple(name not in self.text_columns for name in self.wire_columns)
 
-    def _field_name(self, column: str, schemas: TableSchemas) -> str:
-        return column
+    def _field_names(self) -> dict[str, str]:
+        return {column.name: column.name for column in self.layout.columns}
 
     def _named(self, columns: tuple[str, ...]) -> tuple[Field, ...]:
         by_column = {field.column: field for field in self.fields}
@@ -95,5 +96,5 @@ class RowPlan(RowFields):
     def value_encoder(self) -> AvroWriter:
         return AvroWriter(avro_schemas(self.layout, self.options).value, self.value_header)
 
-    def _field_name(self, column: str, schemas: TableSchemas) -> str:
-        return schemas.fields[column]
+    def _field_names(self) -> dict[str, str]:
+        return field_names(self.layout.columns, self.options.profile)

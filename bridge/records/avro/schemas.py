@@ -47,16 +47,20 @@ def avro_schemas(layout: Layout, options: Options) -> AvroSchemas:
     return AvroSchemas(define_once(schemas.key), define_once(value), schemas.fields, schemas.codecs)
 
 
-def table_schemas(layout: Layout, options: Options) -> TableSchemas:
-    names = field_names(layout.columns, options.profile)
-    fields = {column.name: names[column.name] for column in layout.columns}
+def codecs_of(layout: Layout, options: Options) -> dict[str, Codec]:
     defaults = dict(layout.defaults)
-    codecs = {
+    return {
         column.name: codec_for(
             column, options, hashed=column.name in layout.hashed, announced=column.number in defaults
         )
         for column in layout.columns
     }
+
+
+def table_schemas(layout: Layout, options: Options) -> TableSchemas:
+    names = field_names(layout.columns, options.profile)
+    fields = {column.name: names[column.name] for column in layout.columns}
+    defaults, codecs = dict(layout.defaults), codecs_of(layout, options)
     space = namespace(layout.topic)
     is_native = options.profile == "native"
 
@@ -146,13 +150,13 @@ def record_schema(
 
 
 def define_once(schema: Any) -> Any:
-    """A copy that refers to a record by its name wherever it has been defined before."""
+    """The schema with a record's name in its place wherever it has been defined before. The two share parts."""
     return _define_once(schema, set())
 
 
 def _define_once(schema: Any, defined: set[str]) -> Any:
     if isinstance(schema, list):
-        return [_define_once(item, defined) for item in schema]
+        return [item if isinstance(item, str) else _define_once(item, defined) for item in schema]
     if not isinstance(schema, dict):
         return schema
     if schema["type"] == "record":
@@ -160,5 +164,7 @@ def _define_once(schema: Any, defined: set[str]) -> Any:
         if name in defined:
             return name
         defined.add(name)
-    nested = ("type", "fields", "items", "values")
-    return {key: _define_once(value, defined) if key in nested else value for key, value in schema.items()}
+    for key in ("type", "fields", "items", "values"):
+        if key in schema and not isinstance(schema[key], str):
+            schema = schema | {key: _define_once(schema[key], defined)}
+    return schema

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 from bridge.errors import DataError
@@ -12,19 +13,26 @@ from bridge.records.avro.encoder import AvroEncoder
 from bridge.records.avro.fields import Field
 from bridge.records.avro.plan import RowFields
 from bridge.records.avro.rows import Image
-from bridge.records.avro.schemas import envelope_schema
 from bridge.records.encoders import ShapedEncoder
 from bridge.records.routes import TOMBSTONE
 from bridge.records.serializers import Serializer
 from bridge.records.shapes.drafts import Content, Draft, Text, Typed
 from bridge.records.shapes.envelope import EnvelopeShape
 from bridge.records.shapes.flat import FlatShape
-from bridge.records.templates.slots import CellSlot, NoTemplateError, Slot, Source, slotted, some_stamp
+from bridge.records.templates import avro
+from bridge.records.templates.slots import (
+    OVERFLOW_SLOTS,
+    CellSlot,
+    NoTemplateError,
+    Slot,
+    Source,
+    slotted,
+    some_stamp,
+)
 from bridge.records.templates.steps import Format, Template, checks_of, constant, slots_in, template_of
 from bridge.records.types.connect import non_null, type_name
 
 _FORMATS = {"avro": Format.AVRO, "json": Format.JSON, "json_with_schema": Format.JSON, "text": Format.PLAIN}
-_OVERFLOW_SLOTS = {"overflow": Slot(Source.OVERFLOW), "before_overflow": Slot(Source.BEFORE_OVERFLOW)}
 
 
 class Case(IntEnum):
@@ -114,14 +122,10 @@ class _AvroPlan(Plan):
 
     def _templates(self, change: _Change) -> Templates:
         plan, operation = self._encoder.plan, change.case.operation
-        envelope = slotted(
-            lambda stamp: self._encoder.envelope(operation, change.before, change.after, stamp),
-            change.marker,
-            change.has_origin,
+        value = avro.envelope_template(
+            plan, change.before, change.after, avro.Occasion(operation, change.marker, change.has_origin)
         )
-        schema = envelope_schema("", _record({field.name: field.codec.schema for field in plan.fields}))
-        value = template_of(schema, envelope | _OVERFLOW_SLOTS, Format.AVRO, plan.value_header)
-        key = _avro_key(self._encoder, change.key)
+        key = avro.key_template(plan, change.key)
         tombstones = [RecordTemplate(TOMBSTONE, key, None)] if key and operation == "d" else []
         return Templates((RecordTemplate(operation, key, value), *tombstones), holds_overflow=True)
 
@@ -143,7 +147,7 @@ class _ShapedPlan(Plan):
         event = events.event(
             *parts, some_stamp(change.marker, change.has_origin), key_only=change.case is Case.DELETE
         )
-        drafts = shape.drafts(event._replace(envelope=envelope | (_OVERFLOW_SLOTS if holds_overflow else {})))
+        drafts = shape.drafts(event._replace(envelope=envelope | (OVERFLOW_SLOTS if holds_overflow else {})))
         if isinstance(shape, FlatShape):
             drafts = [_with_masks(draft, shape, change.after or change.before) for draft in drafts]
         return Templates(tuple(map(self._record, drafts)), _checks(change, drafts), holds_overflow)
@@ -182,18 +186,9 @@ def plan_of(encoder: object) -> Plan | None:
 
 def key_template(keys: object) -> Template | None:
     """For the key of a new row."""
-    return _avro_key(keys, _key_slots(keys.plan, Source.AFTER)) if type(keys) is AvroEncoder else None
-
-
-def _avro_key(encoder: AvroEncoder, key: dict[str, Any] | None) -> Template | None:
-    if key is None:
+    if type(keys) is not AvroEncoder:
         return None
-    schema = _record({field.name: field.codec.key_schema for field in encoder.plan.key_fields})
-    return template_of(schema, key, Format.AVRO, encoder.plan.key_header)
-
-
-def _record(types: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "record", "fields": [{"name": name, "type": schema} for name, schema in types.items()]}
+    return avro.key_template(keys.plan, _key_slots(keys.plan, Source.AFTER))
 
 
 def _key_slots(fields: RowFields, source: Source) -> dict[str, Any] | None:
@@ -204,16 +199,17 @@ def _key_slots(fields: RowFields, source: Source) -> dict[str, Any] | None:
 
 
 def _cell_slot(source: Source, field: Field, default: object, key_only: bool) -> CellSlot:
-    def or_default(value: object) -> object:
-        return default if value is None else value
-
-    def value(datum: Datum, overflow: dict[str, str]) -> object:
-        return or_default(field.value(datum, overflow))
-
+    value = field.value if default is None else partial(_value_or_default, field, default)
     try:
-        return CellSlot(source, field, value, takes_null=True, null=or_default(field.null(key_only=key_only)))
+        null = field.null(key_only=key_only)
     except ValueError:
         return CellSlot(source, field, value)
+    return CellSlot(source, field, value, takes_null=True, null=default if null is None else null)
+
+
+def _value_or_default(field: Field, default: object, datum: Datum, overflow: dict[str, str]) -> object:
+    value = field.value(datum, overflow)
+    return default if value is None else value
 
 
 def _with_masks(draft: Draft, shape: FlatShape, image: Image | None) -> Draft:

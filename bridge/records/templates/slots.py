@@ -40,14 +40,14 @@ class NoTemplateError(Exception):
     """The records depend on a row in a way that no template can state."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Slot:
     """A value that is never null."""
 
     source: Source
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class CellSlot(Slot):
     field: Field
     # The value for a cell that has data. It notes an overflow in the map.
@@ -57,6 +57,9 @@ class CellSlot(Slot):
     null: object = None
     # `value` does not look at the cell.
     is_masked: bool = False
+
+
+OVERFLOW_SLOTS = {"overflow": Slot(Source.OVERFLOW), "before_overflow": Slot(Source.BEFORE_OVERFLOW)}
 
 
 def slotted(envelope_at: Callable[[Stamp], dict[str, Any]], marker: str, has_origin: bool) -> dict[str, Any]:

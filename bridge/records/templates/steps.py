@@ -1,6 +1,6 @@
 """From a value that holds slots, and its schema, to a template in one format."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
@@ -46,7 +46,23 @@ class Template(NamedTuple):
     steps: tuple[Step, ...]
 
 
-_Part: TypeAlias = bytes | Step
+Part: TypeAlias = bytes | Step
+
+
+class _LazyWriter:
+    """Few steps ever need their writer, and thousands of tables have many steps."""
+
+    __slots__ = ("_form", "_schema", "_value", "_write")
+
+    def __init__(self, schema: Any, form: Format, value: Callable[..., object]) -> None:
+        self._schema, self._form, self._value = schema, form, value
+        self._write: Callable[[object], bytes] | None = None
+
+    def __call__(self, *arguments: object) -> bytes:
+        if self._write is None:
+            self._write = _writer(self._schema, self._form)
+        return self._write(self._value(*arguments))
+
 
 # The native profile's logical types are strings in JSON.
 _AS_STRING = {
@@ -65,21 +81,24 @@ def constant(data: bytes) -> Template:
 
 
 def template_of(schema: Any, value: object, form: Format, start: bytes = b"", end: bytes = b"") -> Template:
-    steps, literal = [], start
-    for part in _parts(schema, value, form):
+    return joined((start, *parts_of(schema, value, form), end), form)
+
+
+def joined(parts: Iterable[Part], form: Format) -> Template:
+    steps, literal = [], b""
+    for part in parts:
         if isinstance(part, bytes):
             literal += part
         else:
-            steps.append(part._replace(literal=literal))
+            steps.append(Step._make((literal, *part[1:])))
             literal = b""
-    return Template(form, (*steps, Step(literal + end)))
+    return Template(form, (*steps, Step(literal)))
 
 
 def checks_of(slots: list[CellSlot]) -> Template:
     """Its result is of no use. It fails, or finds an overflow, where the twin would."""
     steps = [
-        _converting(slot)._replace(null=b"" if slot.takes_null else None, write=partial(_check, slot))
-        for slot in slots
+        _converting(slot, None, b"" if slot.takes_null else None, partial(_check, slot)) for slot in slots
     ]
     return Template(Format.AVRO, tuple(steps))
 
@@ -96,11 +115,11 @@ def _check(slot: CellSlot, *arguments: Any) -> bytes:
     return b""
 
 
-def _parts(schema: Any, value: object, form: Format) -> Iterator[_Part]:
+def parts_of(schema: Any, value: object, form: Format) -> Iterator[Part]:
     if isinstance(value, CellSlot):
         yield _cell_step(schema, value, form)
     elif isinstance(value, Slot) and value.source in (Source.OVERFLOW, Source.BEFORE_OVERFLOW):
-        write = _lazy_writer(schema, form)
+        write = _LazyWriter(schema, form, dict)
         yield Step(b"", value.source, null=_encoded(schema, {}, form), write=write)
     elif isinstance(value, Slot):
         yield _branch_byte(schema, form)
@@ -112,10 +131,10 @@ def _parts(schema: Any, value: object, form: Format) -> Iterator[_Part]:
         yield _encoded(schema, value, form)
 
 
-def _record_parts(fields: list[dict[str, Any]], value: dict[str, object], form: Format) -> Iterator[_Part]:
+def _record_parts(fields: list[dict[str, Any]], value: dict[str, object], form: Format) -> Iterator[Part]:
     if form is Format.AVRO:
         for field in fields:
-            yield from _parts(field["type"], value[field["name"]], form)
+            yield from parts_of(field["type"], value[field["name"]], form)
         return
     is_json = form is Format.JSON
     present = [f for f in fields if f["name"] in value and (is_json or value[f["name"]] is not None)]
@@ -123,27 +142,26 @@ def _record_parts(fields: list[dict[str, Any]], value: dict[str, object], form: 
     for index, field in enumerate(present):
         label = json_string(field["name"]) + ":" if is_json else field["name"] + "="
         yield ("," * bool(index) + label).encode()
-        yield from _parts(field["type"], value[field["name"]], form)
+        yield from parts_of(field["type"], value[field["name"]], form)
     yield b"}"
 
 
-def _converting(slot: CellSlot) -> Step:
+def _converting(slot: CellSlot, branch: int | None, null: bytes | None, write: Callable[..., bytes]) -> Step:
     codec, position = slot.field.codec, slot.field.position
-    return Step(b"", slot.source, position, None, codec.fast, codec.precision, codec.scale)
+    return Step(
+        b"", slot.source, position, branch, codec.fast, codec.precision, codec.scale, True, null, write
+    )
 
 
 def _cell_step(schema: Any, slot: CellSlot, form: Format) -> Step:
     if form is Format.PLAIN and slot.takes_null:
         # A null changes the text around it.
         raise NoTemplateError
-    write = _lazy_writer(schema, form)
-    step = _converting(slot)._replace(
-        branch=_branch(schema, form),
-        null=_encoded(schema, slot.null, form) if slot.takes_null else None,
-        write=lambda datum, overflow: write(slot.value(datum, overflow)),
-    )
-    is_string = type_name(non_null(schema)) == "string"
-    if slot.is_masked or (form is Format.PLAIN and not is_string and step.fast not in _ALSO_PLAIN):
+    null = _encoded(schema, slot.null, form) if slot.takes_null else None
+    step = _converting(slot, _branch(schema, form), null, _LazyWriter(schema, form, slot.value))
+    if slot.is_masked:
+        return step._replace(fast=Fast.NONE)
+    if form is Format.PLAIN and type_name(non_null(schema)) != "string" and step.fast not in _ALSO_PLAIN:
         return step._replace(fast=Fast.NONE)
     if form is Format.JSON and step.fast is Fast.DECIMAL and JSON_NUMBER in non_null(schema):
         return step._replace(fast=Fast.DECIMAL_NUMBER if step.scale <= _MOST_PLAIN_PLACES else Fast.NONE)
@@ -174,17 +192,6 @@ def _encoded(schema: Any, value: object, form: Format) -> bytes:
     if form is Format.AVRO and value in ([], {}):
         return _branch_byte(schema, form) + b"\0"
     return b"null" if form is Format.JSON and value is None else _writer(schema, form)(value)
-
-
-def _lazy_writer(schema: Any, form: Format) -> Callable[[object], bytes]:
-    made: list[Callable[[object], bytes]] = []
-
-    def write(value: object) -> bytes:
-        if not made:
-            made.append(_writer(schema, form))
-        return made[0](value)
-
-    return write
 
 
 def _writer(schema: Any, form: Format) -> Callable[[object], bytes]:

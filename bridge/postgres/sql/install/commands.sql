@@ -46,7 +46,8 @@ BEGIN
     END LOOP;
 END $$;
 
--- Enrols a table that the bridge finds changed, and reports it.
+-- Enrols a table that the bridge finds changed, and reports it. With walbridge.before_slot on, nobody would read
+-- the report. That is a setting and no argument, so that a bridge can give it to any edition of this function.
 CREATE OR REPLACE FUNCTION walbridge.announce(bridge_name text, root regclass) RETURNS void
 LANGUAGE plpgsql @entry@ AS $$
 DECLARE
@@ -67,7 +68,11 @@ BEGIN
     IF EXISTS (SELECT FROM unnest(locked) id WHERE to_regproc(walbridge.loan_name(id)) IS NOT NULL) THEN
         PERFORM walbridge.end_loans(locked);
     END IF;
-    PERFORM walbridge.report_tree(bridge, root, locked, false);
+    IF bridge.manages_feeds AND current_setting('walbridge.before_slot', true) = 'on' THEN
+        PERFORM walbridge.enrol_all(bridge, locked, walbridge.wanted(bridge, walbridge.root_for(bridge, root)), false);
+    ELSE
+        PERFORM walbridge.report_tree(bridge, root, locked, false);
+    END IF;
 END $$;
 
 -- A table may have its own identity back only once no bridge publishes its updates.
