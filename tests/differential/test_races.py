@@ -1,5 +1,8 @@
 """DDL that lands between two of the bridge's own statements, which a schedule hits only by chance."""
 
+import threading
+import time
+
 import pytest
 
 from bridge.postgres import queries
@@ -20,21 +23,61 @@ def once_before(monkeypatch, owner, method, action):
     monkeypatch.setattr(owner, method, interrupted)
 
 
+def commit_once_awaited(bridge, statements):
+    """Runs the statements, and commits them as soon as another session waits for their locks."""
+    session = bridge.connect(autocommit=False)
+    session.execute(statements)
+
+    def commit():
+        with session, bridge.connect() as observer:
+            awaited = "SELECT FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
+            deadline = time.monotonic() + 2
+            while (
+                time.monotonic() < deadline
+                and not observer.execute(awaited, [session.info.backend_pid]).rowcount
+            ):
+                time.sleep(0.002)
+
+    threading.Thread(target=commit).start()
+
+
+def states(bridge):
+    return {table["table"]: table["state"] for table in bridge.status()["tables"]}
+
+
 @pytest.mark.parametrize(
-    ("owner", "method", "statement"),
+    ("statements", "tables"),
     [
-        (Capture, "_enrol_and_report", "DROP TABLE old.t"),
-        (CopyChunk, "pieces", "ALTER SCHEMA old RENAME TO new"),
+        ("DROP TABLE t", {}),
+        (
+            "ALTER TABLE t RENAME TO old; CREATE TABLE t (id int PRIMARY KEY)",
+            {"public.old": "streaming", "public.t": "streaming"},
+        ),
     ],
 )
-def test_a_table_loses_its_name_under_the_bridge(make_bridge, monkeypatch, owner, method, statement):
-    bridge = make_bridge("pgoutput", postgres={"tables": ["*.*"]})
-    bridge.sql("CREATE SCHEMA old; CREATE TABLE old.t (id int PRIMARY KEY); INSERT INTO old.t VALUES (1)")
-    once_before(monkeypatch, owner, method, lambda: bridge.sql(statement))
+def test_a_table_loses_its_name_while_it_is_enrolled(make_bridge, monkeypatch, statements, tables):
+    bridge = make_bridge("pgoutput")
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    once_before(monkeypatch, Capture, "_announce_by_trigger", lambda: commit_once_awaited(bridge, statements))
+    announce, answers = Capture.announce, []
+
+    def noted(*arguments, **options):
+        answers.append(announce(*arguments, **options))
+        return answers[-1]
+
+    monkeypatch.setattr(Capture, "announce", noted)
     monkeypatch.setattr("bridge.runtime.prepare._LOCK_ATTEMPTS", 1)
     bridge.catch_up()
-    tables = {table["table"]: table["state"] for table in bridge.status()["tables"]}
-    assert tables == ({} if owner is Capture else {"new.t": "streaming"})
+    assert answers[0] is False
+    assert states(bridge) == tables
+
+
+def test_a_table_loses_its_name_while_it_is_read(make_bridge, monkeypatch):
+    bridge = make_bridge("pgoutput", postgres={"tables": ["*.*"]})
+    bridge.sql("CREATE SCHEMA old; CREATE TABLE old.t (id int PRIMARY KEY); INSERT INTO old.t VALUES (1)")
+    once_before(monkeypatch, CopyChunk, "pieces", lambda: bridge.sql("ALTER SCHEMA old RENAME TO new"))
+    bridge.catch_up()
+    assert states(bridge) == {"new.t": "streaming"}
 
 
 def test_a_type_goes_while_its_table_is_described(make_bridge, monkeypatch):

@@ -6,6 +6,7 @@ import psycopg
 import pytest
 
 from bridge.errors import GapError, SetupError
+from bridge.kafka.stored_state import decode_state
 from bridge.local.stack.postgres_binaries import find_binaries
 from bridge.runtime import admin
 from tests.e2e.conftest import as_plain_owner
@@ -46,6 +47,20 @@ def test_a_table_that_left_and_returned_while_the_bridge_was_stopped(any_bridge)
     )
     assert_mends(bridge, "away", "parts", beside=["part"])
     assert_mends(bridge)
+
+
+def test_a_table_that_left_and_returned_before_the_first_start(any_bridge):
+    bridge = any_bridge
+    bridge.configure(snapshot={"mode": "never"})
+    create(bridge, "away", "stays")
+    bridge.init()
+    leave_and_return(bridge, "away")
+    bridge.catch_up()
+    assert any("out of its publication" in (one["incomplete"] or "") for one in bridge.catalog("away"))
+    # Its first state has all that the audit needs, so no start has to write it again.
+    (stored,) = bridge.catalog("stays")
+    (delivery,) = decode_state(stored["state"]).deliveries
+    assert delivery.definition
 
 
 def test_a_table_that_leaves_and_returns_under_a_running_bridge(bridge):

@@ -2,6 +2,8 @@
 
 import json
 
+from bridge.postgres.capture import Capture
+from bridge.postgres.plugins import PLUGINS
 from tests.support.sessions import backlog_bytes, operations
 
 PARTITIONS = 300
@@ -41,6 +43,28 @@ def test_partitions_cost_the_same_each_however_many_there_are(bridge, plugin):
     assert sent < 1000 + 20 * PARTITIONS
     assert stored < 500 * PARTITIONS
     assert operations(bridge, "events") == "ccc"
+
+
+def test_init_enrols_its_tables_without_reports(bridge, plugin, monkeypatch):
+    """An older slot sees what the bridge's own starts too late for."""
+    bridge.configure(snapshot={"mode": "never"})
+    bridge.sql("CREATE TABLE control (id int PRIMARY KEY); CREATE TABLE t (id int PRIMARY KEY)")
+    announce, slot, sent = Capture.announce, bridge.config.slot, {}
+
+    def watched(capture, table_id, table, *, before_slot):
+        bridge.sql(f"SELECT pg_create_logical_replication_slot('{slot}', '{PLUGINS[plugin].library}')")
+        done = announce(capture, table_id, table, before_slot=before_slot and table.name != "control")
+        sent[table.name] = backlog_bytes(bridge, plugin)
+        bridge.sql(f"SELECT pg_drop_replication_slot('{slot}')")
+        return done
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Capture, "announce", watched)
+        bridge.init()
+    assert sent["control"] - sent["t"] > 500
+    bridge.sql("INSERT INTO t VALUES (1)")
+    bridge.catch_up()
+    assert operations(bridge, "t") == "c"
 
 
 def test_a_new_label_is_one_message_and_locks_no_table(bridge, plugin):
