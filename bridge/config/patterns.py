@@ -10,7 +10,7 @@ import re
 import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from bridge.config.name_expressions import portable
 
@@ -101,11 +101,17 @@ def as_regex(patterns: Iterable[Pattern]) -> str:
     return "^(" + "|".join(_literal(_SEPARATOR).join(pattern.parts) for pattern in patterns) + ")$"
 
 
+# A start makes several sets of one list, which may name thousands of tables.
+@lru_cache(maxsize=32)
+def _parsed(texts: tuple[str, ...], length: int) -> tuple[Pattern, ...]:
+    return tuple(Pattern.parse(text, length) for text in texts)
+
+
 class PatternSet:
     """Matches names against a list of patterns. Those without a `*` are indexed by table, so long lists are fast."""
 
     def __init__(self, texts: Iterable[str], length: int) -> None:
-        self.patterns = [Pattern.parse(text, length) for text in texts]
+        self.patterns = _parsed(tuple(texts), length)
         self._by_table: dict[str, list[Pattern]] = {}
         for pattern in self.patterns:
             self._by_table.setdefault(pattern.table, []).append(pattern)
