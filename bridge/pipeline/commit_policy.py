@@ -6,12 +6,15 @@ from bridge.events import Begin
 # A transaction that is sent this long after it committed is part of a backlog, where throughput counts.
 _BACKLOG_MICROSECONDS = 250_000
 _BACKLOG_BATCH_SECONDS = 1.0
+# A commit takes longer with each partition, and nothing is read meanwhile. So a batch lasts this many times as long.
+_BATCH_PER_COMMIT = 8
+_LONGEST_BATCH_SECONDS = 4.0
 _BACKLOG_IDLE_SECONDS = 0.02
 _IDLE_CHECKPOINT_SECONDS = 3.0
 
 
 class CommitPolicy:
-    """Commits as soon as the socket is empty; in a backlog, once a second; with no records, every 3 seconds."""
+    """Commits as soon as the socket is empty; in a backlog, every 1 to 4 seconds; with no records, every 3 seconds."""
 
     def __init__(self, transaction_timeout: float) -> None:
         # The next end of a source transaction is to be followed by a commit.
@@ -19,6 +22,7 @@ class CommitPolicy:
         self.in_backlog = False
         self._timeout = transaction_timeout
         self._publishing_seconds = 0.0
+        self._batch_seconds = _BACKLOG_BATCH_SECONDS
 
     @property
     def patience(self) -> float:
@@ -30,7 +34,7 @@ class CommitPolicy:
         self.in_backlog = late and got_frames
 
     def note_records(self, open_seconds: float, *, more_frames: bool) -> None:
-        self.is_due |= not (more_frames or self.in_backlog) or open_seconds >= _BACKLOG_BATCH_SECONDS
+        self.is_due |= not (more_frames or self.in_backlog) or open_seconds >= self._batch_seconds
 
     def note_idle(self, seconds_since_commit: float) -> None:
         """The position has moved, but only over WAL that gave no records."""
@@ -47,5 +51,8 @@ class CommitPolicy:
                 "Nothing was lost.",
             )
 
-    def committed(self) -> None:
+    def committed(self, seconds: float) -> None:
         self.is_due, self._publishing_seconds = False, 0.0
+        # A batch's time counts towards the timeout of a large transaction at its end.
+        longest = min(_LONGEST_BATCH_SECONDS, self._timeout / 10)
+        self._batch_seconds = max(_BACKLOG_BATCH_SECONDS, min(_BATCH_PER_COMMIT * seconds, longest))

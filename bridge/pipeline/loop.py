@@ -315,4 +315,4 @@ class Pipeline:
             policy.note_idle(now - output.committed_at)
         if policy.is_due and self._between_transactions:
             output.commit()
-            policy.committed()
+            policy.committed(output.committed_at - now)

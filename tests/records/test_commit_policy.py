@@ -1,0 +1,31 @@
+"""How long a backlog's Kafka transaction stays open."""
+
+import pytest
+
+from bridge.events import Begin
+from bridge.pipeline.commit_policy import CommitPolicy
+
+
+def is_due(policy, open_seconds, *, late_us=10**6):
+    policy.note_read(Begin(commit_lsn=1, commit_time=0, xid=1), late_us, got_frames=True)
+    policy.note_records(open_seconds, more_frames=False)
+    return policy.is_due
+
+
+@pytest.mark.parametrize(
+    ("timeout", "commit_seconds", "batch_seconds"),
+    [(900, 0.01, 1), (900, 0.25, 2), (900, 60, 4), (20, 60, 2), (2, 60, 1)],
+)
+def test_a_slow_commit_makes_the_next_batch_longer_within_limits(timeout, commit_seconds, batch_seconds):
+    policy = CommitPolicy(timeout)
+    policy.committed(commit_seconds)
+    assert not is_due(policy, batch_seconds - 0.01)
+    assert is_due(policy, batch_seconds)
+    policy.committed(0.01)
+    assert is_due(policy, 1)
+
+
+def test_a_slow_commit_delays_nothing_outside_a_backlog():
+    policy = CommitPolicy(900)
+    policy.committed(60)
+    assert is_due(policy, 0, late_us=1000)
