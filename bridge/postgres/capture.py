@@ -239,7 +239,7 @@ class Capture:
         if one_value(connection, "SELECT has_table_privilege(%s::oid, 'SELECT')", [table_id]):
             # Keeps DDL out until the message is in the WAL, so that no newer schema can come before it.
             connection.execute(sql.SQL("LOCK TABLE {} IN ACCESS SHARE MODE").format(sql.Identifier(*table)))
-        described = next(self.catalog.describe([table_id], measure=True), None)
+        described = next(self.catalog.describe([table_id], measure=not before_slot), None)
         if described and self.config.postgres.publication is None:
             schema = schema_from(described)
             if self._enrol(schema) and not before_slot:

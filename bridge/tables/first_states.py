@@ -64,7 +64,7 @@ def begin_anew(
             ),
             event_triggers=audit.event_triggers if audit else "",
         )
-        store.put(state, "added", is_audited=True)
+        store.put(state, "added", is_audited=audit is not None)
 
 
 def _forgotten(state: TableState) -> TableState:

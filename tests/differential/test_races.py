@@ -1,15 +1,15 @@
 """DDL that lands between two of the bridge's own statements, which a schedule hits only by chance."""
 
 import threading
-import time
 
 import pytest
 
-from bridge.postgres import queries
+from bridge.postgres import capture, queries
 from bridge.postgres.audit import Auditor
 from bridge.postgres.capture import Capture
 from bridge.postgres.chunks import CopyChunk
 from tests.e2e.conftest import as_plain_owner
+from tests.support.waiting import wait_for
 
 
 def once_before(monkeypatch, owner, method, action):
@@ -27,16 +27,11 @@ def commit_once_awaited(bridge, statements):
     """Runs the statements, and commits them as soon as another session waits for their locks."""
     session = bridge.connect(autocommit=False)
     session.execute(statements)
+    awaited = f"SELECT 1 FROM pg_stat_activity WHERE {session.info.backend_pid} = ANY (pg_blocking_pids(pid))"
 
     def commit():
-        with session, bridge.connect() as observer:
-            awaited = "SELECT FROM pg_stat_activity WHERE %s = ANY (pg_blocking_pids(pid))"
-            deadline = time.monotonic() + 2
-            while (
-                time.monotonic() < deadline
-                and not observer.execute(awaited, [session.info.backend_pid]).rowcount
-            ):
-                time.sleep(0.002)
+        with session:
+            wait_for(lambda: bridge.sql(awaited), "a wait for the lock")
 
     threading.Thread(target=commit).start()
 
@@ -55,10 +50,22 @@ def states(bridge):
         ),
     ],
 )
-def test_a_table_loses_its_name_while_it_is_enrolled(make_bridge, monkeypatch, statements, tables):
+@pytest.mark.parametrize("way", ["_announce_by_trigger", "_announce_ourselves"])
+def test_a_table_loses_its_name_while_it_is_enrolled(make_bridge, monkeypatch, way, statements, tables):
     bridge = make_bridge("pgoutput")
+    if way == "_announce_ourselves":
+        as_plain_owner(bridge)
     bridge.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
-    once_before(monkeypatch, Capture, "_announce_by_trigger", lambda: commit_once_awaited(bridge, statements))
+    # A lock that timed out would give the same answer.
+    for name in ("_ANNOUNCE", "_LOCK_TIMEOUT"):
+        monkeypatch.setattr(capture, name, getattr(capture, name).replace("'200ms'", "'60s'"))
+
+    def overtake():
+        if way == "_announce_by_trigger":
+            bridge.sql("ALTER FUNCTION walbridge.announce SET lock_timeout = '60s'")
+        commit_once_awaited(bridge, statements)
+
+    once_before(monkeypatch, Capture, way, overtake)
     announce, answers = Capture.announce, []
 
     def noted(*arguments, **options):

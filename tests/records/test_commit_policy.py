@@ -1,8 +1,11 @@
 """How long a backlog's Kafka transaction stays open."""
 
+import time
+
 import pytest
 
 from bridge.events import Begin
+from bridge.kafka.publisher import Publisher
 from bridge.pipeline.commit_policy import CommitPolicy
 
 
@@ -29,3 +32,17 @@ def test_a_slow_commit_delays_nothing_outside_a_backlog():
     policy = CommitPolicy(900)
     policy.committed(60)
     assert is_due(policy, 0, late_us=1000)
+
+
+def test_the_policy_is_told_how_long_kafka_took(make_bridge, monkeypatch):
+    bridge = make_bridge("pgoutput")
+    bridge.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    bridge.catch_up()
+    commit, committed, told = Publisher.commit, CommitPolicy.committed, []
+    monkeypatch.setattr(Publisher, "commit", lambda self: (time.sleep(0.2), commit(self)))
+    monkeypatch.setattr(
+        CommitPolicy, "committed", lambda self, took: (told.append(took), committed(self, took))
+    )
+    bridge.sql("INSERT INTO t VALUES (1)")
+    bridge.catch_up()
+    assert min(told) >= 0.2

@@ -13,7 +13,7 @@ from bridge.records.types.codec import Options
 from bridge.tables.schema import TableName
 
 _ENVELOPE_TYPES = {field["name"]: field["type"] for field in envelope_schema("", {})["fields"]}
-# No real name has a NUL.
+# A table's own names replace these, each of which must be a part by itself. No real name has a NUL.
 _ANY_TABLE = TableName("\0schema", "\0table")
 
 

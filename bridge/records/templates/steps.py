@@ -90,7 +90,7 @@ def joined(parts: Iterable[Part], form: Format) -> Template:
         if isinstance(part, bytes):
             literal += part
         else:
-            steps.append(Step._make((literal, *part[1:])))
+            steps.append(part._replace(literal=literal))
             literal = b""
     return Template(form, (*steps, Step(literal)))
 
@@ -119,7 +119,7 @@ def parts_of(schema: Any, value: object, form: Format) -> Iterator[Part]:
     if isinstance(value, CellSlot):
         yield _cell_step(schema, value, form)
     elif isinstance(value, Slot) and value.source in (Source.OVERFLOW, Source.BEFORE_OVERFLOW):
-        write = _LazyWriter(schema, form, dict)
+        write = _LazyWriter(schema, form, lambda texts: texts)
         yield Step(b"", value.source, null=_encoded(schema, {}, form), write=write)
     elif isinstance(value, Slot):
         yield _branch_byte(schema, form)
@@ -148,9 +148,8 @@ def _record_parts(fields: list[dict[str, Any]], value: dict[str, object], form: 
 
 def _converting(slot: CellSlot, branch: int | None, null: bytes | None, write: Callable[..., bytes]) -> Step:
     codec, position = slot.field.codec, slot.field.position
-    return Step(
-        b"", slot.source, position, branch, codec.fast, codec.precision, codec.scale, True, null, write
-    )
+    fast, precision, scale = codec.fast, codec.precision, codec.scale
+    return Step(b"", slot.source, position, branch, fast, precision, scale, null=null, write=write)
 
 
 def _cell_step(schema: Any, slot: CellSlot, form: Format) -> Step:
