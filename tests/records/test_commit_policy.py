@@ -1,4 +1,4 @@
-"""How long a backlog's Kafka transaction stays open."""
+"""How long a Kafka transaction stays open."""
 
 import time
 
@@ -31,7 +31,15 @@ def test_a_slow_commit_makes_the_next_batch_longer_within_limits(timeout, commit
 def test_a_slow_commit_delays_nothing_outside_a_backlog():
     policy = CommitPolicy(900)
     policy.committed(60)
-    assert is_due(policy, 0, late_us=1000)
+    assert is_due(policy, 0.0005, late_us=1000)
+
+
+def test_the_first_record_waits_half_a_millisecond_in_all():
+    policy = CommitPolicy(900)
+    for open_seconds in (0, 0.0003):
+        assert not is_due(policy, open_seconds, late_us=1000)
+        assert open_seconds + policy.patience == pytest.approx(0.0005)
+    assert is_due(policy, 0.00049, late_us=1000)
 
 
 def test_the_policy_is_told_how_long_kafka_took(make_bridge, monkeypatch):
