@@ -34,11 +34,10 @@ def field_names(columns: Iterable[Column], profile: Profile) -> dict[str, str]:
     # Spark cannot tell apart two names that differ only in case.
     taken: set[str] = set()
     for column in sorted(columns, key=lambda column: column.number):
-        name = avro_name(column.name)
-        if name.lower() in taken or (name != column.name and profile != "debezium"):
-            name = next(one for one in _candidates(name, column.name, False) if one.lower() not in taken)
-        names[column.name] = name
-        taken.add(name.lower())
+        legal = avro_name(column.name)
+        candidates = _candidates(legal, column.name, legal == column.name or profile == "debezium")
+        names[column.name] = next(name for name in candidates if name.lower() not in taken)
+        taken.add(names[column.name].lower())
     return names
 
 

@@ -42,7 +42,7 @@ class Selection:
         self._included = PatternSet(config.columns.include, 3)
         self._excluded = PatternSet(config.columns.exclude, 3)
         self._hashed = PatternSet(config.columns.hash, 3)
-        self._hides_nothing = not (config.columns.include or config.columns.exclude or config.columns.hash)
+        self._selects_all_columns = not (config.columns.include or config.columns.exclude)
         self.outputs = Outputs(config)
         self._keyed = {one.name: PatternSet(one.message_keys, 2) for one in self.outputs.all}
 
@@ -103,8 +103,7 @@ class Selection:
         return shortfall and str(shortfall)
 
     def published_columns(self, schema: TableSchema) -> tuple[Column, ...]:
-        table = schema.table
-        return tuple(column for column in schema.columns if self._publishes(table, column))
+        return tuple(column for column in schema.columns if self._publishes(schema.table, column))
 
     def layout(self, schema: TableSchema, topic: str, output: OutputConfig | None = None) -> Layout:
         """By default for the lead output, and with the row's own key where that does not take the table."""
@@ -178,8 +177,7 @@ class Selection:
         return schema if is_same else replace(schema, columns=columns, partitions=parts)
 
     def hides_a_column(self, schema: TableSchema) -> bool:
-        table = schema.table
-        return any(self._hides(table, column.name) for column in schema.columns)
+        return any(self._hides(schema.table, column.name) for column in schema.columns)
 
     def check_still_hidden(self, old: TableSchema, table: TableName, names: Mapping[int, str]) -> None:
         """Rows of `old` are about to be published as `table`, with these names for its columns' numbers."""
@@ -205,12 +203,10 @@ class Selection:
                 )
 
     def _hides(self, table: TableName, column: str) -> bool:
-        if self._hides_nothing:
-            return False
         return not self._selects(table, column) or self._hashed.matches(*table, column)
 
     def _selects(self, table: TableName, column: str) -> bool:
-        if self._hides_nothing:
+        if self._selects_all_columns:
             return True
         if self._excluded.matches(*table, column):
             return False
